@@ -1,0 +1,1 @@
+"""The papers' experiments, and the resumable runner they share."""
