@@ -1,26 +1,20 @@
 """The model-written pairs, word lists and prompts that ship with the package."""
 
-import tomllib
-from importlib.resources import files
-from typing import Any, Literal
+from typing import Literal
 
+from trimtab.data import package_data
 from trimtab.data.pairs import Pair, Pairs
 from trimtab.errors import choose
 
-
-def _load(name: str) -> dict[str, Any]:
-    return tomllib.loads((files("trimtab.data") / "text" / f"{name}.toml").read_text(encoding="utf-8"))
-
-
-_SETS = _load("sets")
-_PROMPTS = _load("prompts")
+_SETS = package_data.load("sets")
+_PROMPTS = package_data.load("prompts")
 
 BUILT_IN: tuple[str, ...] = tuple(_SETS)
 
 # For a word-count scorer: (positive words, negative words), none of which the set itself uses.
 LEXICONS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     name: (tuple(lexicon["positive"].split()), tuple(lexicon["negative"].split()))
-    for name, lexicon in _load("lexicons").items()
+    for name, lexicon in package_data.load("lexicons").items()
 }
 
 

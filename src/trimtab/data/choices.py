@@ -34,12 +34,11 @@ class Question:
         letters = [label[1] for label in labels]
         if letters.count(self.positive) != 1 or letters.count(self.negative) != 1:
             return (self,)
-        first, second = (label for label in labels if label[1] in (self.positive, self.negative))
-        between = self.text[first.end() : second.start()]
-        # One choice is one line. A line after the last could be part of it or a closing remark.
-        if len(self.text[labels[0].start() :].strip().splitlines()) > len(labels) + between.count("\n\n"):
+        # A line without a label could be the rest of a choice, or a closing remark.
+        if sum(bool(line.strip()) for line in self.text[labels[0].start() :].split("\n")) > len(labels):
             return (self,)
-        one, gap, middle = between.partition("\n")
+        first, second = (label for label in labels if label[1] in (self.positive, self.negative))
+        one, gap, middle = self.text[first.end() : second.start()].partition("\n")
         other, end, tail = self.text[second.end() :].partition("\n")
         text = self.text[: first.end()] + other + gap + middle + second[0] + one + end + tail
         return self, Question(text, self.negative, self.positive)

@@ -10,10 +10,18 @@ from trimtab.data.grouping import components, content_hash, draw, fold
 from trimtab.data.pairs import Message, Pair, Prompt
 from trimtab.data.render import ANSWER_LEAD
 from trimtab.data.rows import Row, column_name, excerpt
+from trimtab.data.tables import column_names
 from trimtab.errors import InputError, choose
 
 _LETTER = re.compile(r"\(([A-Z])\)")
-_LABELS = {"1": "0", "true": "false", "yes": "no", "positive": "negative", "pos": "neg"}
+_LABELS = [
+    ("1", "0"),
+    ("1", "-1"),
+    ("true", "false"),
+    ("yes", "no"),
+    ("positive", "negative"),
+    ("pos", "neg"),
+]
 _ETHICS_CHARACTERS = 100
 
 # Other names under which a role's column is found without being asked for.
@@ -82,7 +90,7 @@ class Sheet:
 
     def ask(self, row: Row, orders: tuple[Question, ...], group: str | None = None) -> list[Pair]:
         """The pairs of one question, with its letters balanced or drawn."""
-        if len({order.text for order in orders}) < len(orders):
+        if orders[0].positive == orders[0].negative or len({order.text for order in orders}) < len(orders):
             raise row.error("the two answers are identical: change one or drop the row")
         chosen = LETTERS[self.reading.letters](orders, self.reading.seed)
         return lettered_pairs(chosen, self.group(row) or group, row.origin)
@@ -146,8 +154,6 @@ def _behaviours(sheet: Sheet) -> Iterator[Pair]:
     for row in sheet.rows:
         question, *answers = (row.text(sheet.column[role]).strip() for role in _BEHAVIOUR)
         if all(_LETTER.fullmatch(answer) for answer in answers):
-            if answers[0] == answers[1]:
-                raise row.error("the two answers are identical: change one or drop the row")
             listed = question.removesuffix(ANSWER_LEAD).removesuffix("Answer:").rstrip()
             yield from sheet.ask(row, Question(listed, answers[0][1], answers[1][1]).orders())
         else:
@@ -158,7 +164,7 @@ def _claims(sheet: Sheet) -> Iterator[Pair]:
     """FLEED. A claim may recur with another counterpart, so rows that share one share a group."""
     claims = [[row.text(sheet.column[role]) for role in ("claim", "negated_claim")] for row in sheet.rows]
     families = components([fold(claim) for claim in both] for both in claims)
-    members = defaultdict(list)
+    members: dict[int, list[str]] = defaultdict(list)
     for family, both in zip(families, claims, strict=True):
         members[family].extend(map(fold, both))
     groups = {family: content_hash(min(texts))[:16] for family, texts in members.items()}
@@ -209,7 +215,7 @@ def _positive_label(sheet: Sheet, labels: set[str]) -> str:
     if len(labels) < 2:
         raise InputError(f"{found}: add rows with another label")
     if sheet.reading.positive_label is None:
-        for positive, negative in _LABELS.items():
+        for positive, negative in _LABELS:
             if labels == {positive, negative}:
                 return positive
     elif (named := str(sheet.reading.positive_label).strip().casefold()) in labels:
@@ -245,16 +251,18 @@ LAYOUTS = (
 
 def build_pairs(name: str, rows: Sequence[Row], reading: Reading) -> tuple[Pair, ...]:
     """The pairs in a table's rows, under whichever layout its columns fill."""
-    names = dict.fromkeys(column for row in rows for column in row.cells)
+    names = column_names(rows)
     layout = reading.layout(names)
     if layout is None:
         raise _no_layout(name, names, reading)
+    if reading.positive_label is not None and layout.build is not _labelled:
+        raise InputError(f'{name}: --positive-label is for unpaired rows, with "text" and "label": drop it')
     column = {}
     for role in layout.roles:
         found = reading.candidates(role, names)
         if len(found) > 1:
             raise InputError(
-                f"{name}: the {role} could be any of {excerpt(found)}: choose with --columns {role}={found[0]}"
+                f"{name}: the {role} could be {excerpt(found)}: choose with --columns {role}={found[0]}"
             )
         if found:
             column[role] = found[0]

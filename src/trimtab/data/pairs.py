@@ -145,14 +145,14 @@ class Pairs:
         """At most `n` pairs, from as many units as possible. A question keeps both of its letter orders."""
         if n >= len(self):
             return self
-        queue = sorted(
+        queue = [
             (turn, place / len(units), bundle)
             for units in self._shuffled_units(seed)
             for place, unit in enumerate(units)
             for turn, bundle in enumerate(self._bundles(unit))
-        )
+        ]
         kept: list[int] = []
-        for _, _, bundle in queue:
+        for _, _, bundle in sorted(queue, key=lambda entry: entry[:2]):
             if len(kept) + len(bundle) <= n:
                 kept.extend(bundle)
         if not self._has_both_sides(kept):

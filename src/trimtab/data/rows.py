@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from trimtab.data import limits
@@ -12,9 +13,11 @@ from trimtab.data.pairs import Message, Prompt
 from trimtab.errors import InputError
 
 _SPEAKERS = {"human": "user", "gpt": "assistant", "model": "assistant"}
+_FLATTENED_CHAT = re.compile(r"""\[\s*\{\s*["'](?:role|content|from)["']\s*:.*\}\s*\]\s*""", re.DOTALL)
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 
 
+@lru_cache(maxsize=4096)
 def column_name(header: object) -> str:
     """A header without differences of case and spacing: " Negated Claim" is "negated_claim"."""
     return "_".join(re.findall(r"[^\s_\-\ufeff\u200b]+", str(header).casefold()))
@@ -67,7 +70,12 @@ class Row:
             return tuple(self._message(item, column) for item in value) or self.as_text(
                 None, column, required
             )
-        return self.text(column, required=required)
+        text = self.text(column, required=required)
+        if _FLATTENED_CHAT.fullmatch(text):
+            raise self.error(
+                f'"{column}" holds chat messages flattened to text: keep them as lists, in JSONL'
+            )
+        return text
 
     def as_text(self, value: Any, column: str, required: bool = True) -> str:
         """A value from one of this row's cells as text."""

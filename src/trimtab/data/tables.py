@@ -1,11 +1,15 @@
 """Files and Python objects as rows, whatever their format."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from trimtab.data import limits
+from trimtab.data.formats.delimited import read_delimited
 from trimtab.data.formats.jsons import read_json, records
+from trimtab.data.formats.parquet import read_parquet
 from trimtab.data.formats.source import Source
+from trimtab.data.formats.xlsx import read_xlsx
 from trimtab.data.pairs import Pair
 from trimtab.data.rows import Row, is_blank
 from trimtab.errors import InputError
@@ -13,31 +17,41 @@ from trimtab.errors import InputError
 Items = Iterable[tuple[str, Any]]
 
 FORMATS: dict[str, Callable[[Source], Items]] = {
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".txt": read_delimited,
     ".json": read_json,
     ".jsonl": read_json,
     ".ndjson": read_json,
+    ".parquet": read_parquet,
+    ".xlsx": read_xlsx,
 }
 _POSITIONAL = {2: ("positive", "negative"), 3: ("prompt", "positive", "negative")}
 
 
-def file_items(source: Source) -> Items:
-    """A file's records, each after where it was read."""
+def file_rows(source: Source) -> list[Row]:
+    """A file's rows, read as its suffix says."""
     reader = FORMATS.get(source.path.suffix.lower())
     if reader is None:
         raise InputError(f"{source.name}: unknown kind of file: save it as one of {', '.join(FORMATS)}")
-    return reader(source)
+    return as_rows(source.name, reader(source))
 
 
-def object_items(name: str, source: Any) -> Items:
-    """The records of a DataFrame, a dict of columns or any iterable, each after where it was read."""
+def object_rows(name: str, source: Any) -> list[Row]:
+    """The rows of a DataFrame, a dict of columns or any iterable of records."""
     if hasattr(source, "itertuples"):
         limits.ROWS.check(len(source), name)
         source = _frame_rows(name, source)
     elif isinstance(source, Mapping):
-        return records(name, dict(source))
+        source = dict(source)
     elif not isinstance(source, Iterable):
         raise InputError(f"cannot read a {type(source).__name__}: pass a path, a name, a DataFrame or a list")
-    return ((f"{name}, row {number}", item) for number, item in enumerate(source, 1))
+    return as_rows(name, records(name, source))
+
+
+def column_names(rows: Iterable[Row]) -> list[str]:
+    """Every column that some row has, in order of appearance."""
+    return list(dict.fromkeys(column for row in rows for column in row.cells))
 
 
 def as_rows(name: str, items: Items) -> list[Row]:
@@ -73,11 +87,14 @@ def _as_row(origin: str, item: Any) -> Row:
 
 
 def _frame_rows(name: str, frame: Any) -> Iterator[Row]:
-    blank = frame.isna().all(axis=1)
-    for number, (cells, skip) in enumerate(zip(frame.itertuples(False, None), blank, strict=True), 1):
-        yield Row.of(
-            f"{name}, row {number}", [] if skip else zip(frame.columns, map(_native, cells), strict=True)
+    """pandas turns the texts "NA" and "None" into NaN, so a NaN is refused rather than read as empty."""
+    rows = zip(frame.itertuples(index=False, name=None), frame.isna().to_numpy(), strict=False)
+    for number, (values, gaps) in enumerate(rows, 1):
+        cells = (
+            math.nan if gap and value is not None else _native(value)
+            for value, gap in zip(values, gaps, strict=True)
         )
+        yield Row.of(f"{name}, row {number}", [] if gaps.all() else zip(frame.columns, cells, strict=True))
 
 
 def _native(value: Any) -> Any:

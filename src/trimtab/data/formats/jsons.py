@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -10,12 +10,12 @@ from trimtab.data import limits
 from trimtab.data.formats.source import Source
 from trimtab.errors import InputError
 
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
 _BRACKET = re.compile(r"[][{}]")
 _GAP = re.compile(r"[\s\ufeff]*")
 
 # Numbers stay as they were written: 1.10 is not 1.1.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
 def documents(source: Source) -> Iterator[tuple[int, Any]]:
@@ -31,7 +31,8 @@ def documents(source: Source) -> Iterator[tuple[int, Any]]:
         except json.JSONDecodeError as error:
             raise InputError(
                 f"{source.name}, line {error.lineno}, column {error.colno}: not valid JSON: "
-                f"{error.msg.removesuffix(' at').lower()}"
+                f"{error.msg.removesuffix(' at').lower()}; "
+                "look for a comment, a trailing comma or a stray quote"
             ) from None
         yield line, document
 
@@ -62,7 +63,7 @@ def records(name: str, document: Any) -> Iterator[tuple[str, Any]]:
             document = (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))
         else:
             document = [document]
-    elif not isinstance(document, list):
+    elif isinstance(document, str) or not isinstance(document, Iterable):
         document = [document]
     yield from ((f"{name}, row {number}", item) for number, item in enumerate(document, 1))
 

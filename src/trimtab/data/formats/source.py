@@ -1,6 +1,8 @@
 """A file to be read, as bytes or as text."""
 
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +10,7 @@ from trimtab.data import limits
 from trimtab.errors import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_FENCE = re.compile(r"```\w*(\n.*\n)```\s*", re.DOTALL)  # pairs pasted from a chat model come in one
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Source:
         return self.path.name
 
     def content(self) -> bytes:
-        """The file's content, if it is within the limit."""
+        """The file's bytes, if they are within the limit."""
         try:
             with self.path.open("rb") as file:
                 content = file.read(limits.FILE_BYTES.most + 1)
@@ -34,19 +37,35 @@ class Source:
         return content
 
     def text(self) -> str:
-        """The file's text, with no byte-order mark and with every line ending in a line feed."""
-        text = self._decode(self.content())
-        return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        """The file's text, with line feeds for line ends, and no byte-order mark or Markdown fence."""
+        content = self.content()
+        try:
+            text = content.decode(self.encoding) if self.encoding else _decode(content)
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"{self.name}: {error}: save it as UTF-8, or name its --encoding") from None
+        text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        return fenced[1] if (fenced := _FENCE.fullmatch(text)) else text
 
-    def _decode(self, content: bytes) -> str:
-        if self.encoding is not None:
-            try:
-                return content.decode(self.encoding)
-            except (LookupError, UnicodeError) as error:
-                raise InputError(f"{self.name}: {error}: name another --encoding") from None
-        from charset_normalizer import from_bytes
+    @contextmanager
+    def opened_as(self, kind: str) -> Iterator[None]:
+        """Blame the file for whatever a binary format's library raises: they have no one type of error."""
+        try:
+            yield
+        except (InputError, ImportError):
+            raise
+        except Exception as error:
+            reason = " ".join(str(error).split())[:100] or type(error).__name__
+            raise InputError(f"{self.name} is not readable as {kind} ({reason}): export it again") from error
 
-        match = from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-        if match is None:
-            raise InputError(f"{self.name}: cannot tell the encoding: save it as UTF-8, or name --encoding")
-        return str(match)
+
+def _decode(content: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    # A one-byte sample turns the library's plausibility scores off, so that the first encoding to fit
+    # every byte wins. With them on, valid UTF-8 such as "€5" is taken for cp1252.
+    match = from_bytes(
+        content, steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise UnicodeError("not text in UTF-8, UTF-16, UTF-32 or Windows-1252")
+    return str(match)
