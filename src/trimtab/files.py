@@ -5,7 +5,7 @@ import math
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -27,12 +27,8 @@ def check_writable(path: PathLike, *, folder: bool) -> None:
 
 
 @contextmanager
-def staged_folder(folder: PathLike, replaces: Iterable[str] = ()) -> Iterator[Path]:
-    """Yield a scratch folder whose files move into `folder` only once all of them are written.
-
-    `replaces` holds glob patterns for an earlier result's files: those not written again are removed,
-    so that the folder never mixes two results. Other files are left alone.
-    """
+def staged_folder(folder: PathLike) -> Iterator[Path]:
+    """Yield a scratch folder whose files move into `folder` only once all of them are written."""
     check_writable(folder, folder=True)
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -40,12 +36,9 @@ def staged_folder(folder: PathLike, replaces: Iterable[str] = ()) -> Iterator[Pa
     try:
         yield scratch
         written = {folder / p.relative_to(scratch): p for p in scratch.rglob("*") if p.is_file()}
-        stale = {p for pattern in replaces for p in folder.glob(pattern)} - written.keys()
         for target, source in written.items():
             target.parent.mkdir(parents=True, exist_ok=True)
             source.replace(target)
-        for path in stale:
-            path.unlink()
     finally:
         shutil.rmtree(scratch)
 

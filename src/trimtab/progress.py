@@ -1,5 +1,6 @@
 """Progress bars with time left, on stderr. Silent unless a caller is inside `shown()`."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -35,9 +36,9 @@ def bar(label: str, total: float) -> Iterator[Callable[[float], None]]:
     if display is None:
         yield lambda done: None
         return
-    task = display.add_task(label, total=total)
-    try:
-        yield lambda done: display.advance(task, done)
+    task, started = display.add_task(label, total=total, visible=False), time.monotonic()
+    try:  # quick work never shows, so that bars do not flicker
+        yield lambda done: display.update(task, advance=done, visible=time.monotonic() - started > 0.5)
     finally:
         display.remove_task(task)
 

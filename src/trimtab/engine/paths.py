@@ -1,0 +1,77 @@
+"""Which path a model takes. A fast path is used only once it has agreed with the plain one."""
+
+import logging
+from collections.abc import Callable
+
+import torch
+
+from trimtab.engine.batch import Batch, Line
+from trimtab.engine.edits import Edit
+from trimtab.engine.plain import CachedBatch, PlainBatch
+from trimtab.engine.shared import SharedBatch
+from trimtab.models.model import Model
+from trimtab.models.shadow import Shadow
+
+log = logging.getLogger("trimtab")
+
+# A few tokens cross no sliding window, so past one only the families that are tested there share.
+TESTED_PAST_WINDOW = {
+    *("gemma2", "gemma3_text", "gpt_oss", "mistral", "mixtral"),
+    *("phi3", "qwen2", "qwen3", "qwen3_moe"),
+}
+LIMITS = ("sliding_window", "attention_chunk_size", "window_size", "index_topk", "floor_scale")
+NOTES = {
+    "cache": "branches a copy of its own cache instead of taking the shared path",
+    "plain": "takes the plain path, which is right but slower",
+}
+
+
+def path_for(model: Model, length: int) -> str:
+    """ "shared", "cache" or "plain", for sequences up to this many tokens."""
+    if model.path is None:
+        model.path = _check(model)
+        if model.path in NOTES:
+            log.warning("%s %s", model.name, NOTES[model.path])
+    anatomy = model.anatomy
+    if model.path != "shared":
+        return model.path
+    if length > anatomy.rescales_past or anatomy.is_hooked():
+        return "plain" if anatomy.config.model_type == "openai-gpt" else "cache"
+    limits = [getattr(anatomy.config, name, None) for name in LIMITS]
+    within = all(length <= limit for limit in limits if isinstance(limit, int) and limit > 0)
+    return "shared" if within or anatomy.config.model_type in TESTED_PAST_WINDOW else "cache"
+
+
+@torch.no_grad()
+def _check(model: Model) -> str:
+    anatomy = model.anatomy
+    a, b, c, d, e = (n % anatomy.config.vocab_size for n in (11, 262, 47, 319, 83))
+    items = [(Line((a, b, c), (d,)), Line((a, b, c), (e,))), (Line((a, d), ()),)]
+    step = torch.linspace(-1, 1, model.width) * 0.1
+    conditions = [(Edit(max(0, model.depth - 2), step),), ()]
+
+    def logits(batch: Batch) -> torch.Tensor:
+        states = batch.run(conditions)[:, [node for item in batch.paths for path in item for node in path]]
+        full = batch.head.logits(states)
+        picked = batch.head.pick(states, torch.full(states.shape[1:2], b, device=states.device))
+        return torch.cat([full, picked[..., None]], -1)
+
+    reference = logits(PlainBatch(anatomy, items, "response"))
+    tolerance = (2e-4 if model.dtype == torch.float32 else 0.05) * reference.square().mean().sqrt()
+    candidates: dict[str, Callable[[], Batch]] = {
+        "shared": lambda: SharedBatch(Shadow(anatomy), items, "response", apart=False),
+        "cache": lambda: CachedBatch(anatomy, items),
+    }
+    # Recurrent layers can pass on a few tokens in half precision, where the tolerance is wide.
+    kinds = set(getattr(anatomy.config, "layer_types", None) or ())
+    if anatomy.is_hooked() or kinds - {"full_attention", "sliding_attention", "chunked_attention"}:
+        del candidates["shared"]
+    for name, build in candidates.items():
+        try:
+            if (logits(build()) - reference).square().mean().sqrt() <= tolerance:
+                return name
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # an architecture that cannot be run this way fails in a way of its own
+            log.debug("%s cannot take the %s path: %r", model.name, name, error)
+    return "plain"

@@ -1,0 +1,1 @@
+"""Loading models, and all that knows transformers' internals."""

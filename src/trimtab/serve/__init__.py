@@ -1,0 +1,1 @@
+"""An OpenAI-style API with per-request steering, and a playground page."""

@@ -1,0 +1,1 @@
+"""From examples to a setting that is known to work: search, confirmation, training and distillation."""
