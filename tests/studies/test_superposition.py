@@ -40,7 +40,7 @@ def test_the_summary_holds_each_support_mode_and_both_pooled(result):
 
 
 def test_the_median_is_over_configurations(result):
-    groups = result.runs.groupby(["ratio", "target_coherence", "k"])
+    groups = result.runs.groupby(["ratio", "target_coherence", "k", "support"])
     each = pd.Series([stats.spearmanr(runs.snr, runs.recovery)[0] for _, runs in groups])
     assert result.within.set_index(["support", "metric"])["median"]["pooled", "snr"] == pytest.approx(
         each.median()

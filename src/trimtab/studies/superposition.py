@@ -14,7 +14,7 @@ from trimtab.studies.synthetic import Cell, simulate
 
 METRICS = ["snr", "alignment", "capacity", "intrinsic_dim"]
 PROPERTIES = ["coherence", "k", "recovery"]
-CONFIGURATION = ["dim", "ratio", "target_coherence", "k"]
+CONFIGURATION = ["dim", "ratio", "target_coherence", "k", "support"]
 
 
 @dataclass(frozen=True)
