@@ -10,6 +10,7 @@ from torch.nn import functional
 
 # On AMD processors torch's default float32 product skips the widest vector units; oneDNN uses them.
 ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+WIDE = torch.backends.cpu.get_cpu_capability() == "AVX512"  # only then does it repay transposed weights
 ONEDNN_ROWS = 8  # below this, reading the weights is all the work
 
 PLAIN_RMS_NORMS = {
@@ -21,7 +22,7 @@ PLAIN_RMS_NORMS = {
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x Wᵀ + b."""
     fast = ONEDNN and x.is_cpu and x.dtype == torch.float32 and x.numel() >= ONEDNN_ROWS * x.shape[-1]
-    if fast and not x.requires_grad:
+    if fast and not x.requires_grad and (WIDE or weight.is_contiguous()):
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return functional.linear(x, weight, bias)
 
