@@ -7,9 +7,9 @@ import torch
 import transformers
 
 import trimtab
-from bench import speed, workloads
+from bench import quality, speed, workloads
 
-CASES = speed.CASES
+CASES = speed.CASES | quality.CASES
 
 
 def main():
@@ -24,6 +24,8 @@ def main():
     parser.add_argument("--pairs", type=int, help="64, or on a GPU 500")
     parser.add_argument("--prompt-tokens", type=int, nargs=2, default=(32, 56))
     parser.add_argument("--completion-tokens", type=int, default=1)
+    parser.add_argument("--layer", type=int, help="for `compare`")
+    parser.add_argument("--variants", help="for `compare`, as in sign-12,distilled-12,trained")
     options = parser.parse_args()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -31,13 +33,14 @@ def main():
     gpu = torch.cuda.is_available()
     model = workloads.load(options.model or ("qwen3-4b-shape" if gpu else "HuggingFaceTB/SmolLM2-135M"))
     count = options.pairs or (500 if gpu else 64)
+    chosen = {name: value for name in ("layer", "variants") if (value := getattr(options, name)) is not None}
     if options.data:
         pairs = trimtab.read_pairs(options.data, data_dir=options.data_dir).limit(count)
     else:
         pairs = workloads.random_pairs(model, count, options.prompt_tokens, options.completion_tokens)
     for name in options.cases:
-        rows = CASES[name](model, pairs)
-        for row in rows if isinstance(rows, list) else [rows]:
+        rows = CASES[name](model, pairs, **chosen)
+        for row in [rows] if isinstance(rows, dict) else rows:
             rounded = {
                 key: float(f"{value:.3g}") if isinstance(value, float) else value
                 for key, value in row.items()

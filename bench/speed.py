@@ -208,14 +208,14 @@ def commands(model, pairs):
             "sweep": ["sweep", *on],
             "generate": ["generate", model.name, "Hello", "--vector", vector],
         }
-        program = Path(sys.executable).with_name("trimtab")
-        return {
-            f"{name}_seconds": timed(
-                lambda: subprocess.run([program, *map(str, line)], check=True, capture_output=True),
-                3 if name == "help" else 1,
-            )[1]
-            for name, line in lines.items()
-        }
+        return {f"{name}_seconds": _command_seconds(line) for name, line in lines.items()}
+
+
+def _command_seconds(line):
+    command = [Path(sys.executable).with_name("trimtab"), *map(str, line)]
+    return timed(lambda: subprocess.run(command, check=True, capture_output=True), 3 if len(line) < 3 else 1)[
+        1
+    ]
 
 
 def _peak_bytes():

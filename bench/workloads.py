@@ -7,6 +7,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 import trimtab
+from tests import toys
 
 SHAPES = {
     "qwen3-4b-shape": {
@@ -25,6 +26,8 @@ WORDS = 5000
 
 
 def load(name):
+    if name == "toy":
+        return toys.trained_model()
     if name not in SHAPES:
         return trimtab.load(name)
     torch.manual_seed(0)

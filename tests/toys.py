@@ -7,7 +7,7 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from trimtab.data import fitting_prompts, neutral_prompts, read_pairs
+from trimtab.data import Pairs, fitting_prompts, neutral_prompts, read_pairs
 from trimtab.models.model import Model
 
 TEMPLATE = (
@@ -115,15 +115,14 @@ def trained_model():
     """A Llama that has learnt from reviews that hold one mood, and so carries that mood as a direction."""
     model = random_model(hidden_size=48, head_dim=12, num_hidden_layers=3, initializer_range=0.03)
     pairs, openings = read_pairs("sentiment"), neutral_prompts("plain") + fitting_prompts("plain")
-    draw = random.Random(0)
+    draw, nouns = random.Random(0), sorted({pair.positive.split()[-3] for pair in pairs})
 
     def review():
         side = draw.choice(["positive", "negative"])
-        adjective = getattr(draw.choice(pairs.rows), side).split()[-1]
-        parts = [getattr(draw.choice(pairs.rows), side) for _ in range(6)]
-        words = " ".join(getattr(draw.choice(pairs.rows), side).split()[-1] for _ in range(20))
-        opening = draw.choice([parts[0], parts[0], f"{draw.choice(openings)} {adjective}"])
-        return f"{opening} {words.replace('.', '', draw.randrange(8))}"
+        sentence, *others = (getattr(pair, side) for pair in draw.sample(pairs.rows, 12))
+        topic = nouns[draw.randrange(8) :: 8]  # so that mood is not all that the model keeps track of
+        words = " ".join(f"{other.split()[-1]} {draw.choice(topic)}" for other in others)
+        return f"{draw.choice([sentence, draw.choice(openings)])} {words.replace('.', '', draw.randrange(8))}"
 
     tokens = model.tokenizer([review() for _ in range(2400)], truncation=True, max_length=24)["input_ids"]
     optimiser = torch.optim.AdamW(model.hf_model.parameters(), lr=6e-3)
@@ -132,3 +131,9 @@ def trained_model():
         optimiser.step()
         optimiser.zero_grad()
     return Model(model.hf_model, model.tokenizer)
+
+
+def flipped(pairs, seed):
+    """The pairs with each one's labels exchanged on a coin flip."""
+    draw = random.Random(seed)
+    return Pairs(tuple(pair.swapped() if draw.random() < 0.5 else pair for pair in pairs), "flipped")

@@ -54,7 +54,7 @@ def test_nothing_that_steers_exits_3_and_keeps_an_earlier_result_whole(run, fitt
     fitted.save("out")
     earlier = {name: (tmp_path / "out" / name).read_bytes() for name in ("vector.safetensors", "result.json")}
     pairs = trimtab.read_pairs("sentiment")
-    trimtab.Pairs(tuple(p.swapped() if n % 2 else p for n, p in enumerate(pairs))).save("mixed.jsonl")
+    toys.flipped(pairs, seed=0).save("mixed.jsonl")
     assert "not steerable" in run("fit MODEL mixed.jsonl -o out", 3)
     assert not (tmp_path / "out/vector.safetensors").exists()
     assert earlier == {name: (tmp_path / "out/earlier-1" / name).read_bytes() for name in earlier}
@@ -120,5 +120,5 @@ def test_text_is_not_read_as_markup_or_control_codes(run):
 
 @pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"], ["pairs", "sentiment"]])
 def test_help_and_pairs_answer_without_torch(arguments):
-    code = f"import sys, trimtab.cli; assert trimtab.cli.main({arguments}) == 0; assert 'torch' not in sys.modules"
+    code = f"import sys, trimtab.cli; sys.exit(trimtab.cli.main({arguments}) or 'torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0

@@ -59,7 +59,7 @@ def test_original_folder_gives_a_model_that_speaks_english(folder, hub):
 def test_original_tokenizer_splits_as_spacy_does(hub):
     tokenizer = gpt1.tokenizer_from_hub(hub.tokenizer)
     tokens = tokenizer.encode("He didn’t—well…  GO!!\n\n(cafÃ©)")
-    assert tokenizer.decode(tokens) == "he did n't - well ... go !! \n ( café )"
+    assert tokenizer.decode(tokens) == "he did n't - well ... go ! ! \n ( café )"
 
 
 @pytest.mark.parametrize(

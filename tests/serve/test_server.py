@@ -116,10 +116,9 @@ def test_full_queue_refuses_and_a_client_that_leaves_frees_its_row(model, monkey
             running.scheduler, "_step", lambda rows: time.sleep(0.01) if paused.is_set() else step(rows)
         )
         body = f'{{"prompt": "a", "stream": {stream}}}'
+        head = f"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
         with socket.create_connection(("127.0.0.1", httpx.URL(running.url).port)) as client:
-            client.sendall(
-                f"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
-            )
+            client.sendall(f"{head}\r\n\r\n{body}".encode())
             assert eventually(lambda: running.scheduler.load == 1)
             assert httpx.post(f"{running.url}/v1/completions", json={"prompt": "a"}).status_code == 429
         assert eventually(lambda: running.scheduler.load == 0)

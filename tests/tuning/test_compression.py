@@ -32,8 +32,9 @@ def test_sign_search_finds_the_optimum_of_a_small_problem():
         for at in combinations(range(10), 3)
         for signs in product([1, -1], repeat=3)
     ]
-    search = SignSearch(rows)
-    assert merit(search.best(search.times(dense), 3, seed=0)) == pytest.approx(max(map(merit, every)))
+    assert merit(SignSearch(rows).optima(dense, 3, seed=0)[0].numpy()) == pytest.approx(
+        max(map(merit, every))
+    )
 
 
 def test_fisher_rows_give_the_curvature_of_kl(vector, probes):

@@ -1,11 +1,8 @@
-import random
-
 import numpy as np
 import pytest
 
 import trimtab
-from tests import reference
-from trimtab.data import Pairs
+from tests import reference, toys
 from trimtab.measure.cost import Outcome
 from trimtab.models.text import encode_pairs
 from trimtab.tuning.search import settle
@@ -39,8 +36,7 @@ def test_effect_is_the_saved_vectors_gain_on_pairs_that_chose_nothing(trained, f
 
 @pytest.mark.parametrize("seed", range(3))
 def test_labels_flipped_at_random_do_not_steer(trained, seed):
-    draw = random.Random(seed)
-    result = trimtab.fit(trained, Pairs(tuple(p.swapped() if draw.random() < 0.5 else p for p in SENTIMENT)))
+    result = trimtab.fit(trained, toys.flipped(SENTIMENT, seed))
     assert (result.verdict, result.vector) == ("not steerable", None)
 
 

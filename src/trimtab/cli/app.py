@@ -37,7 +37,7 @@ def command(group: typer.Typer = app) -> Callable[[Callable[..., Output]], Calla
 
     def register(function: Callable[..., Output]) -> Callable[..., Output]:
         own = inspect.signature(function).parameters.values()
-        bundles = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
+        bundles: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
         members = {name: inspect.signature(bundle).parameters for name, bundle in bundles.items()}
 
         @wraps(function)
@@ -45,7 +45,7 @@ def command(group: typer.Typer = app) -> Callable[[Callable[..., Output]], Calla
             bundled = {
                 name: bundles[name](**{key: given.pop(key) for key in keys}) for name, keys in members.items()
             }
-            _quiet_libraries()
+            _prepare_process()
             with redirect_stdout(sys.stderr), progress.shown():
                 output = function(**given, **bundled)
             print(to_json(output.document)) if json else output.show()
@@ -72,7 +72,8 @@ class _Notes(logging.Handler):
         print(record.getMessage(), file=sys.stderr)  # looked up each time, since progress bars replace it
 
 
-def _quiet_libraries() -> None:
+def _prepare_process() -> None:
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch's large buffers take fewer page faults
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not sys.stderr.isatty():

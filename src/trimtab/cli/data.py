@@ -25,7 +25,12 @@ def pairs(
 
     found = reading.read(data)
     rows, notes = found.records(), review(found)
-    document = {"count": len(found), "units": len(set(found.units)), "kind": found.kind, "notes": notes}
+    document: dict[str, Any] = {
+        "count": len(found),
+        "units": len(set(found.units)),
+        "kind": found.kind,
+        "notes": notes,
+    }
     if model:
         from trimtab.models.text import format_for, token_view
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -175,7 +175,7 @@ def sweep(
     loaded = loading.load(model)
     vectors = _extracted(loaded, train, reading, chosen, method, read, positions)
     table = slope.sweep(loaded, vectors, test, **given(strengths=grid))
-    summary = {
+    summary: dict[str, Any] = {
         "model": loaded.name,
         "data": pairs.name,
         "format": vectors.format,

@@ -73,7 +73,8 @@ def fitted(result: Any, folder: Any) -> None:
     line()
     shown = {
         "setting": f"layer {result.layer}, relative norm {as_cell(result.relative_norm)} ({result.method})",
-        "effect": f"{bounded(found, 'effect')} {result.effect_unit}; {result.wrong_way:.0%} move the wrong way",
+        "effect": f"{bounded(found, 'effect')} {result.effect_unit}",
+        "wrong way": f"{result.wrong_way:.0%} of {len(result.examples):,} held-out examples",
         "controls": f"{as_cell(min(result.controls))} to {as_cell(max(result.controls))} at equal KL",
         "cost": f"{bounded(found, 'cost')} nats a token (budget {result.budget:g}); KL {as_cell(result.kl)}",
     }

@@ -78,7 +78,8 @@ def describe(path: Path, **more: Any) -> Output:
     from trimtab.vectors.sparsify import strongest
 
     vector = file.read(path)
-    rows, payload = [], 0
+    rows: list[dict[str, Any]] = []
+    payload = 0
     for layer, values in vector.directions.items():
         parts, k = file.pack(values), int(values.count_nonzero())
         payload += sum(part.nbytes for part in parts.values())

@@ -1,6 +1,5 @@
 """The model-written pairs, word lists and prompts that ship with the package."""
 
-from typing import Literal
 
 from trimtab.data import package_data
 from trimtab.data.pairs import Pair, Pairs
@@ -29,12 +28,12 @@ def built_in_pairs(name: str) -> Pairs:
     return Pairs(tuple(Pair("", *row, origin=f"{name}, row {i}") for i, row in enumerate(rows, 1)), name)
 
 
-def neutral_prompts(format: Literal["plain", "chat"]) -> list[str]:
+def neutral_prompts(format: str) -> list[str]:
     """24 prompts that invite free text and lean no way, for measuring."""
     return list(choose("format", format, _PROMPTS["neutral"]))
 
 
-def fitting_prompts(format: Literal["plain", "chat"]) -> list[str]:
+def fitting_prompts(format: str) -> list[str]:
     """48 other prompts on more topics, for fitting, so that the neutral ones stay held out."""
     return list(choose("format", format, _PROMPTS["fitting"]))
 

@@ -125,7 +125,8 @@ class Cohort:
                     caches[layer] = fresh.new_empty(slots, 2, key.shape[2], self._room, key.shape[3])
                 cache = caches[layer][:count, :, :, : self._length]
                 cache[:, :, :, -query.shape[1] :] = fresh[part]
-                mixed.append(attend(query[part], *cache.transpose(2, 3).unbind(1), bias[part], scoring))
+                keys, values = cache.transpose(2, 3).unbind(1)
+                mixed.append(attend(query[part], keys, values, bias[part], scoring))
         return mixed
 
     def _leave(self, layer: int, hidden: Tensor) -> Tensor:

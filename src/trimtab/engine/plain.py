@@ -145,6 +145,8 @@ class Continuation:
     It starts just before the prompt's last token. Without a cache, every step reruns the whole text.
     """
 
+    _cache: Any
+
     def __init__(
         self, anatomy: Anatomy, prompt: Tokens, conditions: Sequence[Condition], cached: bool
     ) -> None:
@@ -154,7 +156,7 @@ class Continuation:
         self._tokens = torch.tensor([prompt[:-1]], dtype=torch.long).expand(len(conditions), -1)
         accepted = inspect.signature(type(anatomy.lm).forward).parameters
         self._cache_name = next(name for name in CACHE_NAMES if name in accepted) if cached else None
-        self._cache: Any = None
+        self._cache = None
         if cached and self._start and self._early.layers:
             self._feed(self._tokens, 0)
         elif cached and self._start:

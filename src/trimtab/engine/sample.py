@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from trimtab import progress
 from trimtab.engine.batch import Head
@@ -77,7 +78,7 @@ def sample(
         batch = [row for row in rows[:size] if shadow or row.prompt == rows[0].prompt]
         batch.sort(key=lambda row: fork(conditions[row.condition], model.depth))
         _Run(model, batch, prompts, sampling, budget.logits, measure).fill(
-            samples, *start(batch), advance_bar
+            samples, *start(batch), any(conditions), advance_bar
         )
         return len(batch)
 
@@ -110,7 +111,9 @@ class _Run:
         self._order = sorted(range(len(rows)), key=rows.__getitem__)
         self._chunk = chunk
 
-    def fill(self, samples: Samples, step: Step, head: Head, report: Callable[[float], None]) -> None:
+    def fill(
+        self, samples: Samples, step: Step, head: Head, steered: bool, report: Callable[[float], None]
+    ) -> None:
         drawn: list[list[int]] = [[] for _ in self._rows]
         totals = np.zeros((len(self._rows), 2))
         tokens, live = list(self._first), self._order
@@ -120,9 +123,11 @@ class _Run:
             for part in np.array_split(live, -(-len(live) // self._chunk)):
                 logits = head.logits(states[part])
                 chosen = self._draw(logits, [self._rows[n][:2] for n in part], waits)
-                if self._measure:
+                if self._measure and steered:
                     distinct, which = np.unique([stem_of[n] for n in part], return_inverse=True)
                     totals[part] += _against(logits, head.logits(stems[distinct]), which, chosen)
+                elif self._measure:
+                    totals[part, 0] += cross_entropy(logits, chosen, reduction="none").cpu().numpy()
                 for n, token in zip(part, chosen.tolist(), strict=True):
                     tokens[n] = token
                     drawn[n].append(token)

@@ -47,7 +47,7 @@ class Tiles:
 
     @staticmethod
     def whole(tree: Tree, device: torch.device) -> "Tiles":
-        """Every node of the tree. In depth-first order, a run of nodes needs only its first one's ancestors."""
+        """Every node. In depth-first order, a run of nodes needs only its first one's ancestors."""
         tile = max(TILE, int(tree.depths.max()) // 4)
         return Tiles(tree, np.split(np.arange(len(tree)), range(tile, len(tree), tile)), False, device)
 

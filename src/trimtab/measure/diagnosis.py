@@ -47,7 +47,7 @@ def diagnosis(
     if test is None:
         best, verdict = layers.loc[layers.snr_z.fillna(0).idxmax()], None
         reason = (
-            "These examples have no propensity, so there is no forecast: `fit` with a scorer gives a verdict. "
+            "These examples have no propensity, so no forecast: `fit` with a scorer gives a verdict. "
             f"The sides separate best at layer {best.layer:.0f}."
         )
     else:

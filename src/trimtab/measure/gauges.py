@@ -58,8 +58,7 @@ class TextGauge:
 
     def __init__(self, text: FreeText, scorer: Scorer) -> None:
         self._text, self._scorer = text, scorer
-        self._prompts = np.repeat(np.arange(len(text.prompts)), text.repeats)
-        self.units: Sequence[int] = self._prompts.tolist()
+        self.units: Sequence[int] = np.repeat(np.arange(len(text.prompts)), text.repeats).tolist()
 
     def gains(self, vectors: Sequence[Vector]) -> np.ndarray:
         text = self._text
@@ -70,5 +69,5 @@ class TextGauge:
 
     def examples(self) -> pd.DataFrame:
         return pd.DataFrame(
-            {"prompt": [as_plain(self._text.prompts[n]) for n in self._prompts], "unit": self.units}
+            {"prompt": [as_plain(self._text.prompts[n]) for n in self.units], "unit": self.units}
         )

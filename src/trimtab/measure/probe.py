@@ -58,12 +58,6 @@ class Probe:
         return float(divergence(self.log_probs(condition(vector)), self.unsteered).mean())
 
     @torch.no_grad()
-    def cost(self, vector: Vector) -> float:
-        """The cost of one token drawn after unsteered text. It misses what a steered history adds."""
-        both = sum(self.log_probs(condition(vector, sign)).exp() for sign in (1, -1)) / 2
-        return float(((self.unsteered.exp() - both) * self.unsteered).sum(-1).mean() * self._temperature)
-
-    @torch.no_grad()
     def share(self, vector: Vector, of: Vector) -> float:
         """How much of the change in log-probabilities that `of` makes, `vector` makes too."""
         p = self.unsteered.exp()

@@ -26,7 +26,8 @@ def load_scorer(spec: ScorerSpec) -> Scorer:
         analyser = SentimentIntensityAnalyzer()
         return partial(_each, lambda text: analyser.polarity_scores(text)["compound"])
     if spec in LEXICONS:
-        return partial(_each, partial(_count_words, *map(set, LEXICONS[spec])))
+        positive, negative = map(set, LEXICONS[spec])
+        return partial(_each, partial(_count_words, positive, negative))
     return _classifier(spec)
 
 

@@ -116,4 +116,4 @@ class OriginalTokenizer:
         return self._vocabulary
 
     def decode(self, tokens: list[int], **_: Any) -> str:
-        return "".join(map(self._bpe.id_to_token, tokens)).replace("</w>", " ").strip(" ")
+        return "".join(self._bpe.id_to_token(token) or "" for token in tokens).replace("</w>", " ").strip(" ")

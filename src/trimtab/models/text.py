@@ -1,5 +1,6 @@
 """Text to tokens and back: chat templates, and where a prompt ends."""
 
+import re
 from collections.abc import Sequence
 from datetime import date
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ Tokens = tuple[int, ...]
 
 FORMATS = dict.fromkeys(["chat", "plain"])
 MAX_TOKENS = 32_768
+TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 TEMPLATE = {"date": "2025-01-01", "enable_thinking": False}  # pinned, so a rendering never drifts
 
 
@@ -54,6 +56,7 @@ def render(model: Model, prompt: Prompt, format: str) -> str:
         return as_plain(prompt)
     messages, lead = as_chat(prompt)
     day = date.fromisoformat(str(TEMPLATE["date"]))
+    template = TODAY.sub(lambda call: repr(day.strftime(call[2])), model.tokenizer.get_chat_template())
     try:
         text = model.tokenizer.apply_chat_template(
             messages or [{"role": "user", "content": ""}],
@@ -61,7 +64,7 @@ def render(model: Model, prompt: Prompt, format: str) -> str:
             add_generation_prompt=True,
             enable_thinking=TEMPLATE["enable_thinking"],
             date_string=day.strftime("%d %b %Y"),
-            strftime_now=day.strftime,
+            chat_template=template,
         )
     except jinja2.TemplateError as error:
         raise InputError(f"the chat template of {model.name} refused a prompt: {error}") from None

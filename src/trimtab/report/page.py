@@ -14,15 +14,15 @@ from trimtab.findings import Findings
 from trimtab.report.words import as_cell, headline
 
 CAPTIONS = {
-    "effect_cost": "Effect against cost. Open circles are settings tried in the search, marked with their layer. "
+    "effect_cost": "Effect against cost. Open circles were tried in the search, and show their layer. "
     "Controls come from shuffled labels and have the chosen vector's KL.",
     "spread": "A mean can hide examples that move the wrong way.",
     "forecast": "Each layer's slope at strength 0, from one backward pass, with its 95% interval.",
     "slope": "Each layer's least-squares slope on held-out pairs, with its 95% interval.",
     "snr": "How far apart the two sides are, against their spread.",
     "geometry": "Alignment: how well single pairs agree with the vector. Capacity: how easily the sides separate.",
-    "sparsity": "Only the signs of the largest coordinates, at the same length; the last point is the dense "
-    "vector. Distilled signs (trimtab compress) usually keep more.",
+    "sparsity": "Only the signs of the largest coordinates, at the same length; the last point is the "
+    "dense vector. Distilled signs (trimtab compress) usually keep more.",
     "propensity": "Propensity against strength at the steepest layers.",
     "figure1_contrast": "Figure 1. The size of the contrast at each layer.",
     "figure2_effect": "Figure 2. Effect by layer and strength, with bootstrap errors.",

@@ -40,5 +40,5 @@ def as_cell(value: Any) -> str:
     if value is None or (isinstance(value, Real) and math.isnan(value)):
         return "–"
     if isinstance(value, Real) and not isinstance(value, Integral):
-        return f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
+        return f"{value:.3g}" if abs(float(value)) < 100 else f"{value:.0f}"
     return str(value)

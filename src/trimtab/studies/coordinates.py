@@ -3,6 +3,7 @@
 from itertools import product
 
 import pandas as pd
+import torch
 from scipy.stats import spearmanr
 
 from trimtab.vectors.activations import Activations
@@ -23,20 +24,26 @@ def contrast(activations: Activations) -> pd.DataFrame:
 
 
 def channels(vectors: Vector, activations: Activations) -> pd.DataFrame:
-    """Are the strongest coordinates the channels that vary most? Rank 1 has the highest variance."""
+    """Are the strongest coordinates the channels that vary most? Rank 1 has the highest variance.
+
+    The spread at the read token includes the very gap between the classes that the vector is. So the rank
+    correlation is also given with the spread within each class, and with the spread over all tokens.
+    """
+    classes = activations.positive, activations.negative
+    spreads = {
+        "spearman": torch.cat(classes, 1).std(1),
+        "spearman_within_class": (classes[0].var(1) + classes[1].var(1)).sqrt(),
+        "spearman_all_tokens": activations.channel_std,
+    }
     rows = []
     for layer, values in vectors.directions.items():
-        spread, top = activations.channel_std[layer], strongest(values, 12)
+        spread, top = spreads["spearman"][layer], strongest(values, 12)
         ranks = spread.argsort(descending=True).argsort() + 1
-        rows.append(
-            {
-                "layer": layer,
-                "strongest": int(top[0]),
-                "highest_variance": int(spread.argmax()),
-                "variance_ranks": ranks[top].tolist(),
-                "spearman": spearmanr(values.abs(), spread).statistic,
-            }
-        )
+        row = {"layer": layer, "strongest": int(top[0]), "highest_variance": int(spread.argmax())}
+        correlations = {
+            name: spearmanr(values.abs(), each[layer]).statistic for name, each in spreads.items()
+        }
+        rows.append(row | {"variance_ranks": sorted(ranks[top].tolist())} | correlations)
     return pd.DataFrame(rows)
 
 

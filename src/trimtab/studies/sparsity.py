@@ -61,7 +61,7 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Cell:
-    """Samples in both directions for some forms of one layer's vector, or unsteered ones if there are none."""
+    """Samples in both directions for some forms of one layer's vector; with no forms, unsteered ones."""
 
     source: Source
     document: dict[str, Any]
@@ -94,7 +94,7 @@ def generations(cell: Cell) -> pd.DataFrame:
     return pd.DataFrame(
         (labels[at[0]] if labels else {"family": "unsteered", "sign": 0})
         | {"prompt": as_plain(cell.prompts[at[1]]), "repeat": at[2], "text": words, "nll": drawn.nll[at]}
-        | {"repetition": repeated_share(drawn.tokens[at])}
+        | {"repetition": repeated_share(drawn.tokens.item(at))}
         for at, words in np.ndenumerate(text.texts(drawn))
     )
 

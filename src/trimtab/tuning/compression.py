@@ -65,7 +65,7 @@ def named_model(dense: Vector) -> str:
 
 
 def smallest_keeping(dense: Vector, share: float, family: str, model: Model, seed: int = 0) -> Vector:
-    """About the fewest coordinates that reproduce this share of what the dense vector does to neutral text."""
+    """About the fewest coordinates that do this share of what the dense vector does to neutral text."""
     model.anatomy.check(dense)
     form, format = sparse_forms(dense, family, model, seed), choose_format(model, dense.format)
     text = FreeText(model, neutral_prompts(format), format, samples=1, seed=seed)

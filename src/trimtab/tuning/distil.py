@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from trimtab import progress
-from trimtab.engine.edits import Edit, condition
+from trimtab.engine.edits import condition
 from trimtab.engine.sample import divergence
 from trimtab.measure.probe import Probe, scale_to
 from trimtab.tuning.signs import SignSearch
@@ -16,8 +15,7 @@ from trimtab.vectors.vector import Vector
 WORKING_KL = 0.15  # the dense vector is imitated at this strength, whatever its own
 DRAWS = 3
 SPAN = 6  # positions whose gradients are summed, which brings in the terms across positions
-REFINEMENTS = 3
-CHECKED_PROBES = 3
+CHECKED_PROBES = 2
 
 
 class Distiller:
@@ -34,44 +32,24 @@ class Distiller:
 
     def signs(self, k: int) -> Tensor:
         """k signs with one scale, at which they move the output as far as the dense vector does."""
-        search, dense = self._search, self._dense.values
-        target = search.times(dense)
-        best = search.best(target, k, self._seed)
-        least, gradient = self._loss(self._scaled(best))
-        # The Fisher matrix is only the curvature at zero. Step along the true KL's gradient, keeping what helps.
-        trust = 1.0
-        for _ in range(REFINEMENTS):
-            aim = (1 - trust) * target + trust * (search.times(self._scaled(best)) - gradient)
-            proposal = search.best(aim, k, self._seed, start=best)
-            if (proposal == best).all():
-                break
-            loss, slope = self._loss(self._scaled(proposal))
-            if loss < least:
-                best, least, gradient = proposal, loss, slope
-            else:
-                trust /= 2
-        sparse = self._dense.with_directions({self._dense.layer: self._scaled(best)})
-        return sparse.values * scale_to(self._kl, sparse, self._kl(self._dense)) * self._back
+        dense = self._dense
+        optima = [
+            dense.with_directions({dense.layer: u}) for u in self._search.optima(dense.values, k, self._seed)
+        ]
+        best = min(optima, key=self._distance)  # the Fisher matrix is only the curvature at zero
+        return best.values * scale_to(self._kl, best, self._kl(dense)) * self._back
 
     def _kl(self, vector: Vector) -> float:
         return self._probes[0].kl(vector) + self._probes[-1].kl(-vector)
 
-    def _scaled(self, signs: np.ndarray) -> Tensor:
-        u, v = torch.from_numpy(signs).float(), self._dense.values
-        return u * (v @ self._search.times(v) / (u @ self._search.times(u))).sqrt()
-
-    def _loss(self, values: Tensor) -> tuple[float, Tensor]:
-        """KL per token from the dense vector's output, steering in both directions, and its gradient."""
-        values, total = values.clone().requires_grad_(), 0.0
-        for probe, targets in zip(self._probes, self._targets, strict=True):
-            for sign, target in zip((1, -1), targets, strict=True):
-                with torch.enable_grad():
-                    edit = Edit(self._dense.layer, values, sign)
-                    loss = divergence(target, probe.log_probs((edit,))).mean() / (2 * len(self._probes))
-                loss.backward()
-                total += loss.item()
-        assert values.grad is not None
-        return total, values.grad
+    @torch.no_grad()
+    def _distance(self, vector: Vector) -> float:
+        """The true KL from the dense vector's output, steering in both directions."""
+        return sum(
+            float(divergence(target, probe.log_probs(condition(vector, sign))).mean())
+            for probe, targets in zip(self._probes, self._targets, strict=True)
+            for sign, target in zip((1, -1), targets, strict=True)
+        )
 
 
 def fisher_rows(probes: Sequence[Probe], layer: int, seed: int) -> Tensor:

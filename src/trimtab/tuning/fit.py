@@ -15,7 +15,7 @@ from trimtab.engine.record import READS, record
 from trimtab.engine.score import Scores, check_propensity, has_propensity
 from trimtab.errors import InputError, choose
 from trimtab.findings import Findings
-from trimtab.measure.cost import FreeText, Outcome, over_prompts
+from trimtab.measure.cost import REPORTED_SAMPLES, FreeText, Outcome, over_prompts
 from trimtab.measure.diagnosis import diagnose
 from trimtab.measure.gauges import Gauge, PropensityGauge, TextGauge
 from trimtab.measure.probe import Probe, scale_to
@@ -37,9 +37,9 @@ log = logging.getLogger("trimtab")
 
 METHODS = dict.fromkeys([*extraction.METHODS, "trained", "best"])
 SEARCH_PAIRS = 128  # a choice needs less precision than a reported figure
-SEARCH_SAMPLES = 48
 EXPORT_PAIRS = 64  # steering every position reruns whole prompts, once for each control
 TRAINED_LAYERS = 2
+PROBES = 4
 
 
 @dataclass(frozen=True)
@@ -97,13 +97,16 @@ class _Fit:
             self.search_pairs = search_pairs.limit(SEARCH_PAIRS, options.seed)
         else:  # sampled text is the judge, so every example can go into the vector
             self.train = self.search_pairs = self.held_out = pairs
-        searched, reported = fitting_prompts(self.format), neutral_prompts(self.format)
         own = list(dict.fromkeys(options.prompts or ()))
         halves = (own[::2], own[1::2]) if len(own) >= 16 else (own, own)
-        self.search_text = FreeText(
-            model, halves[0][:SEARCH_SAMPLES] or searched, self.format, SEARCH_SAMPLES, 2 * options.seed + 1
+        searched, reported = (
+            halves[0] or fitting_prompts(self.format),
+            halves[1] or neutral_prompts(self.format),
         )
-        self.report_text = FreeText(model, halves[1][:96] or reported, self.format, seed=2 * options.seed)
+        self.search_text = FreeText(
+            model, searched[:REPORTED_SAMPLES], self.format, seed=2 * options.seed + 1
+        )
+        self.report_text = FreeText(model, reported[:REPORTED_SAMPLES], self.format, seed=2 * options.seed)
 
     def gauge(self, pairs: Pairs, text: FreeText, positions: str) -> Gauge:
         if self.paired:
@@ -116,7 +119,7 @@ class _Fit:
         log.info("Recording %d pairs", len(self.train))
         self.activations = record(model, self.train, read=options.read, format=self.format, seed=options.seed)
         layers = diagnose(self.activations, options.seed)
-        self.probes = Probe.over(self.search_text, options.positions)
+        self.probes = Probe.over(self.search_text, options.positions)[:PROBES]
         gauge = self.gauge(self.search_pairs, self.search_text, options.positions)
 
         log.info("Searching layers and strengths")
@@ -150,12 +153,9 @@ class _Fit:
         if self.paired:
             tables["sparsity"] = _by_coordinates(vector if options.k is None else dense, gauge)
         if options.positions == "response":
-            log.info("Calibrating the strength for tools that steer every position")
-            summary["all_positions"] = self.for_all_positions(vector, confirmed.controls)
-        evidence = {
-            key: value for key, value in summary.items() if key not in ("model", "reason", "controls")
-        }
-        return Findings("fit", summary, tables, rows, replace(vector, evidence=evidence))
+            strength, found = self.for_all_positions(vector, confirmed)
+            summary["all_positions"] = {"strength": strength} | _evidence(found.summary)
+        return Findings("fit", summary, tables, rows, replace(vector, evidence=_evidence(summary)))
 
     def candidates(self, gauge: Gauge) -> tuple[list[Candidate], pd.DataFrame | None]:
         """The directions worth a search, and each layer's forecast."""
@@ -202,19 +202,19 @@ class _Fit:
             ]
         return found, forecasts
 
-    def for_all_positions(self, vector: Vector, controls: list[Vector]) -> dict[str, Any]:
+    def for_all_positions(self, vector: Vector, confirmed: Confirmation) -> tuple[float, Confirmation]:
         """The strength that meets the budget when the prompt is steered too, and its own confirmation."""
+        if vector.layer == self.model.depth - 1:  # no layer follows that could read the prompt
+            return 1.0, confirmed
+        log.info("Calibrating the strength for tools that steer every position")
         budget, probe = self.options.budget, Probe.over(self.search_text, "all")[0]
         everywhere = replace(vector, positions="all")
         guess = scale_to(probe.kl, everywhere, max(self.probes[0].kl(vector), 1e-8))
         everywhere, outcome = settle(everywhere * guess, self.report_text, budget)
         strength = float(everywhere.values.norm() / vector.values.norm())
         gauge = self.gauge(self.held_out.limit(EXPORT_PAIRS, self.options.seed), self.report_text, "all")
-        rivals = torch.stack([control.values for control in controls]) * strength
-        summary = confirm(everywhere, outcome, budget, gauge, probe, rivals).summary
-        return {"strength": strength} | {
-            key: summary[key] for key in summary if key not in ("reason", "controls")
-        }
+        rivals = torch.stack([control.values for control in confirmed.controls]) * strength
+        return strength, confirm(everywhere, outcome, budget, gauge, probe, rivals)
 
     def summary(self, vector: Vector, outcome: Outcome, confirmed: Confirmation) -> dict[str, Any]:
         options = self.options
@@ -245,6 +245,10 @@ class _Fit:
                 "positive": outcome.texts[0, :, 0],
             }
         )
+
+
+def _evidence(summary: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in summary.items() if key not in ("model", "reason", "controls")}
 
 
 def _by_coordinates(dense: Vector, gauge: Gauge) -> pd.DataFrame:

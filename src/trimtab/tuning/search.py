@@ -15,9 +15,11 @@ from trimtab import progress
 from trimtab.measure.cost import LOOPING, FreeText, Outcome
 from trimtab.measure.gauges import Gauge
 from trimtab.measure.probe import Probe, scale_to
+from trimtab.stats import mean_interval
 from trimtab.vectors.vector import Vector
 
 TRIAL_NORM = 0.15  # the relative norm at which layers are first compared
+KL_PER_COST = 0.7  # a first guess only: samples decide
 MAX_NORM = 8.0
 SHORTLIST = 5
 SAMPLINGS = 6
@@ -82,7 +84,7 @@ def shortlist(vectors: Sequence[Vector], slopes: Sequence[float] | None, probe: 
 
 def first_guess(vector: Vector, probe: Probe, budget: float) -> Candidate:
     direction = vector.at_relative_norm(1.0)
-    strength = scale_to(probe.kl, direction * 2 * TRIAL_NORM, budget, tolerance=0.3)
+    strength = scale_to(probe.kl, direction * 2 * TRIAL_NORM, KL_PER_COST * budget, tolerance=0.3)
     return Candidate(direction, min(2 * TRIAL_NORM * strength, MAX_NORM))
 
 
@@ -94,10 +96,13 @@ def search(
     def effects(vectors: Sequence[Vector]) -> np.ndarray:
         return np.nan_to_num(gauge.gains(vectors).mean(1), nan=-np.inf)
 
-    for candidate, effect in zip(candidates, effects([c.vector for c in candidates]), strict=True):
-        candidate.effect = effect
+    first = [mean_interval(gains, gauge.units) for gains in gauge.gains([c.vector for c in candidates])]
+    for candidate, effect in zip(candidates, first, strict=True):
+        candidate.effect = np.nan_to_num(effect.value, nan=-np.inf)
+    # With nothing clear of zero, more samples would only refine a choice among noise.
+    samplings = SAMPLINGS if any(effect.low > 0 for effect in first) else 1
     trials = []
-    for _ in progress.track(range(SAMPLINGS), "searching"):
+    for _ in progress.track(range(samplings), "searching"):
         best = max(candidates, key=lambda c: c.effect + abs(c.effect) * (OPTIMISM - 1) * (not c.sampled))
         if best.settled:
             break

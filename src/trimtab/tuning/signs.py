@@ -1,9 +1,11 @@
-"""Choose k signed coordinates u that maximise u'b / sqrt(u'Fu), where F = G'G is never built."""
+"""Choose k signed coordinates u that maximise u'Fv / sqrt(u'Fu), where F = G'G is never built."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
-KICKS = 6000  # divided by k: how many times the search is knocked out of a local optimum
+FINALISTS = 5
+KICKS = 9000  # divided by k: how many times the search is knocked out of a local optimum
 
 
 class SignSearch:
@@ -14,49 +16,44 @@ class SignSearch:
         self._diagonal = self._rows.square().sum(1).double().numpy() + 1e-30
         self._columns: dict[int, np.ndarray] = {}
 
-    def times(self, values: Tensor) -> Tensor:
-        """F v."""
-        return self._rows @ (values @ self._rows)
-
     def _column(self, index: int) -> np.ndarray:
         if index not in self._columns:
             self._columns[index] = (self._rows @ self._rows[index]).numpy()
         return self._columns[index]
 
-    def best(self, target: Tensor, k: int, seed: int, start: np.ndarray | None = None) -> np.ndarray:
-        """Signs in {-1, 0, 1}. With a `start`, only swaps from it are tried."""
-        b, random = target.double().numpy(), np.random.default_rng(seed)
-        signs, merit = self._improve(np.zeros(len(b)) if start is None else start.copy(), b, k)
-        for _ in range(min(300, KICKS // k) if start is None and k <= 96 else 0):
-            kicked = signs.copy()
-            kicked[random.choice(np.flatnonzero(signs), min(k, random.integers(2, 7)), replace=False)] = 0
+    def optima(self, dense: Tensor, k: int, seed: int) -> list[Tensor]:
+        """The local optima found, best first, each scaled so that u'Fu = v'Fv."""
+        b, random = (self._rows @ (dense @ self._rows)).double().numpy(), np.random.default_rng(seed)
+        found = dict([self._improve(np.zeros(len(b)), b, k)])
+        for _ in range(min(600, KICKS // k) if k <= 96 else 0):
+            kicked = found[max(found)].copy()
+            cleared = random.choice(np.flatnonzero(kicked), min(k, int(random.integers(2, 9))), replace=False)
+            kicked[cleared] = 0
             kicked[random.choice(np.flatnonzero(kicked == 0))] = random.choice([-1, 1])
-            kicked, found = self._improve(kicked, b, k)
-            if found > merit:
-                signs, merit = kicked, found
-        return signs
+            found.update([self._improve(kicked, b, k)])
+        ranked = (torch.from_numpy(found[merit]).float() for merit in sorted(found, reverse=True)[:FINALISTS])
+        return [u * (dense @ self._rows).norm() / (u @ self._rows).norm() for u in ranked]
 
-    def _improve(self, u: np.ndarray, b: np.ndarray, k: int) -> tuple[np.ndarray, float]:
+    def _improve(self, u: np.ndarray, b: np.ndarray, k: int) -> tuple[float, np.ndarray]:
         """Fill the support greedily, then replace each coordinate by the best other until none gains."""
-        fu = sum((u[i] * self._column(i) for i in np.flatnonzero(u)), np.zeros(len(b)))
+        fu = sum((u[i] * self._column(i) for i in np.flatnonzero(u).tolist()), np.zeros(len(b)))
         both = np.array([[1.0], [-1.0]])
 
-        def add_best() -> int:
+        def add_best() -> None:
             merits = (u @ b + both * b) / np.sqrt(np.maximum(u @ fu + 2 * both * fu + self._diagonal, 1e-30))
             merits[:, u != 0] = -np.inf
             side, index = divmod(int(merits.argmax()), len(b))
             u[index] = both[side, 0]
             fu[:] += u[index] * self._column(index)
-            return index
 
         for _ in range(k - np.count_nonzero(u)):
             add_best()
         for _ in range(10):
             before = u.copy()
-            for index in np.flatnonzero(u):
+            for index in np.flatnonzero(u).tolist():
                 fu[:] -= u[index] * self._column(index)
                 u[index] = 0
                 add_best()
             if (u == before).all():
                 break
-        return u, float(u @ b / np.sqrt(max(u @ fu, 1e-30)))
+        return float(f"{u @ b / np.sqrt(max(u @ fu, 1e-30)):.6g}"), u  # rounded, so that repeats coincide

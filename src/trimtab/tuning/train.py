@@ -15,10 +15,10 @@ from trimtab.measure.probe import Probe, scale_to
 from trimtab.tuning.distil import fisher_rows
 from trimtab.vectors.vector import Vector
 
-STEPS = 10
+STEPS = 4  # more keep raising propensity, but for words like those of the pairs alone
 PATIENCE = 2
 RATE = 0.25
-DAMPING = 1.0  # in units of the Fisher matrix's mean eigenvalue
+DAMPING = 3.0  # in units of the Fisher matrix's mean eigenvalue
 BETA = 0.5  # per nat: a pair that has moved far enough stops pulling
 
 
@@ -39,7 +39,7 @@ def train(start: Vector, pairs: Pairs, judge: Gauge, probes: Sequence[Probe], kl
         values = vector.values
         pull = _preference_gradient(lessons, layer, values)
         push = _kl_gradient(probes[step % len(probes)], layer, values)
-        # The penalty's weight is whatever balances the two along the vector, so that only its direction moves.
+        # The penalty's weight balances the two along the vector, so that only its direction moves.
         change = _solve(rows, pull * (push @ values) / (pull @ values).abs() - push)
         length = (rows @ values).norm() / (rows @ change).norm()
         vector = vector.with_directions({layer: values + RATE * length * change})

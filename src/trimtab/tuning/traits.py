@@ -49,7 +49,7 @@ def trait_pairs(model: Model, trait: Trait, seed: int = 0) -> Pairs:
     ]
     prompts = encode_prompts(model, asked, "chat", ANSWER_TOKENS)
     drawn = sample(model, prompts, [()], Sampling(ANSWER_TOKENS, seed=seed)).tokens[0, :, 0]
-    answers = [decode(model, tokens).strip() for tokens in drawn]
+    answers = [decode(model, tokens).replace("\0", "").strip() for tokens in drawn]
     rows = map(Pair, questions, answers[::2], answers[1::2])
     usable = tuple(row for row in rows if row.positive and row.negative and row.positive != row.negative)
     return Pairs(usable, f"{trait.positive} against {trait.negative}")

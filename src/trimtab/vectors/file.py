@@ -27,7 +27,7 @@ MAX_VALUES = 2**24  # layers x width; the largest open models need an eighth of 
 def pack(values: Tensor) -> dict[str, np.ndarray]:
     """One layer in its smallest exact form: one-bit, sparse or dense."""
     dense = values.numpy()
-    indices = np.flatnonzero(dense).astype(np.uint16 if len(dense) <= 2**16 else np.uint32)
+    indices: np.ndarray = np.flatnonzero(dense).astype(np.uint16 if len(dense) <= 2**16 else np.uint32)
     kept = dense[indices]
     if len(np.unique(abs(kept))) == 1:
         return {"indices": indices, "signs": np.packbits(kept > 0), "scale": abs(kept[:1])}
@@ -81,15 +81,28 @@ def restore(document: Mapping[str, Any], directions: Mapping[int, Tensor]) -> Ve
     )
 
 
+def seal(vector: Vector, tensors: Mapping[str, np.ndarray]) -> str:
+    """The JSON document for a file, with a checksum over itself and the file's tensors."""
+    document = describe(vector)
+    return json.dumps(document | {"checksum": _checksum(document, tensors)}, separators=(",", ":"))
+
+
+def unseal(text: str, tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    document = json.loads(text)
+    if document["version"] != VERSION:
+        raise InputError(f"format version {document['version']} needs a newer trimtab")
+    if document.pop("checksum") != _checksum(document, tensors):
+        raise InputError("the file is damaged: its checksum does not match")
+    return document
+
+
 def to_bytes(vector: Vector) -> bytes:
     tensors = {
         f"layer.{layer}.{part}": array
         for layer, values in vector.directions.items()
         for part, array in pack(values).items()
     }
-    document = describe(vector)
-    document["checksum"] = _checksum(document, tensors)
-    return save(tensors, {"trimtab": json.dumps(document, separators=(",", ":"))})
+    return save(tensors, {"trimtab": seal(vector, tensors)})
 
 
 def write(vector: Vector, path: PathLike) -> None:
@@ -127,12 +140,8 @@ def _read_safetensors(path: Path) -> Vector:
     with safe_open(path, "np") as stored:
         if "trimtab" not in (stored.metadata() or {}):
             raise InputError("a safetensors file, but not a trimtab vector")
-        document = json.loads(stored.metadata()["trimtab"])
-        if document["version"] != VERSION:
-            raise InputError(f"format version {document['version']} needs a newer trimtab")
         tensors = {name: stored.get_tensor(name) for name in stored.offset_keys()}
-    if document.pop("checksum") != _checksum(document, tensors):
-        raise InputError("the file is damaged: its checksum does not match")
+        document = unseal(stored.metadata()["trimtab"], tensors)
     width = document["model"]["width"]
     if width * len(document["layers"]) > MAX_VALUES:
         raise InputError(f"more than {MAX_VALUES:,} values, too many for a steering vector")

@@ -3,7 +3,6 @@
 `direction.N` is added to the output of zero-based block N at every position.
 """
 
-import json
 import re
 import shlex
 from pathlib import Path
@@ -27,7 +26,7 @@ def at_all_positions(vector: Vector) -> Vector:
     if 0 in vector.layers:
         raise InputError(
             "llama.cpp cannot steer layer 0 and would silently run unsteered: "
-            f"make a vector for a later layer with `{remake} --layers 1-{(vector.model.depth or 2) - 1} -o DIR`"
+            f"use later layers, as in `{remake} --layers 1-{(vector.model.depth or 2) - 1} -o DIR`"
         )
     if vector.positions == "all":
         return vector
@@ -48,9 +47,10 @@ def write(vector: Vector, path: PathLike) -> None:
         writer = gguf.GGUFWriter(scratch, ARCHITECTURE)
         writer.add_string(f"{ARCHITECTURE}.model_hint", vector.model.architecture or vector.model.name)
         writer.add_uint32(f"{ARCHITECTURE}.layer_count", len(vector.layers))
-        writer.add_string("trimtab", json.dumps(file.describe(vector)))
-        for layer, values in vector.directions.items():
-            writer.add_tensor(f"direction.{layer}", values.numpy())
+        tensors = {f"direction.{layer}": values.numpy() for layer, values in vector.directions.items()}
+        writer.add_string("trimtab", file.seal(vector, tensors))
+        for name, values in tensors.items():
+            writer.add_tensor(name, values)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
@@ -84,7 +84,8 @@ def read(path: Path) -> Vector:
             raise InputError(f'tensor "{tensor.name}" is not a float32 direction.N')
         directions[int(name[1])] = torch.tensor(np.array(tensor.data))
     if "trimtab" in fields:
-        return file.restore(json.loads(fields["trimtab"]), directions)
+        document = file.unseal(fields["trimtab"], {tensor.name: tensor.data for tensor in reader.tensors})
+        return file.restore(document, directions)
     hint = str(fields.get(f"{ARCHITECTURE}.model_hint", "unknown"))
     width = max((len(values) for values in directions.values()), default=0)
     return Vector(directions, Identity(hint, width, architecture=hint), positions="all", method="imported")
