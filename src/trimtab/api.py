@@ -1,7 +1,6 @@
 """The public functions that join several parts: compute, then present."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -25,7 +24,13 @@ from trimtab.vectors.vector import Vector
 
 
 def fit(
-    model: Model, pairs: Any = None, *, trait: str | None = None, opposite: str | None = None, **options: Any
+    model: Model,
+    pairs: Any = None,
+    *,
+    trait: str | None = None,
+    opposite: str | None = None,
+    limit: int | None = None,
+    **options: Any,
 ) -> Result:
     """Find a layer and strength within a cost budget, and confirm them on held-out examples.
 
@@ -37,15 +42,15 @@ def fit(
         options["prompts"] = read_prompts(options["prompts"])
     if (pairs is None) == (trait is None and opposite is None):
         raise InputError("give either pairs, or a trait and its opposite")
-    if pairs is not None:
-        return Result.of(fitting.fit(model, read_pairs(pairs), fitting.Options(**options)))
+    contrast = Trait(trait or "", opposite or "") if pairs is None else None
     # Written answers end wherever they are cut off, so their last token says little.
-    settings = fitting.Options(**{"read": "mean", **options, "format": "chat"})
+    settings = fitting.Options(**({"read": "mean", **options, "format": "chat"} if contrast else options))
     settings.check(model)
-    contrast = Trait(trait or "", opposite or "")
-    written = trait_pairs(model, contrast, settings.seed)
-    found = fitting.fit(model, written, settings, contrast)
-    return Result.of(replace(found, rows=found.rows | {"pairs": pd.DataFrame(written.records())}))
+    pairs = trait_pairs(model, contrast, settings.seed) if contrast else read_pairs(pairs)
+    found = fitting.fit(model, pairs.limit(limit or len(pairs), settings.seed), settings, contrast)
+    if contrast:
+        found.rows["pairs"] = pd.DataFrame(pairs.records())
+    return Result.of(found)
 
 
 def compress(

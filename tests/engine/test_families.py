@@ -115,3 +115,10 @@ def test_users_own_hooks_are_honoured(model, ragged):
     assert path_for(model, 10) == "shared"
     model.anatomy.blocks[1].mlp.register_forward_hook(lambda module, args, output: output * 0)
     assert_equals_hook_loop(model, ragged, "response")
+
+
+def test_offset_logits_in_half_precision_do_not_hide_a_wrong_path():
+    model = toys.random_model("bloom")
+    model.hf_model.lm_head.bias = torch.nn.Parameter(torch.full((toys.VOCABULARY,), 400.0))
+    model.hf_model.bfloat16()
+    assert path_for(model, 10) != "shared"

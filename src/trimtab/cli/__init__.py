@@ -8,7 +8,7 @@ from trimtab.errors import InputError
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit 0: done. 2: bad input, named in one line. 3: `fit` found nothing that steers."""
-    from trimtab.cli import data, models, studies, vectors  # noqa: F401 (they register their commands)
+    from trimtab.cli import data, models, serving, studies, vectors  # noqa: F401 (they register their commands)
     from trimtab.cli.app import app
 
     arguments = list(sys.argv[1:] if arguments is None else arguments)

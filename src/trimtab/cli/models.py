@@ -81,7 +81,9 @@ def fit(
     settings = Options(**options)
     if pairs is not None:
         check_pairs(pairs, settings)
-    result = api.fit(loading.load(model), pairs, trait=trait, opposite=opposite, **options)
+    result = api.fit(
+        loading.load(model), pairs, trait=trait, opposite=opposite, limit=reading.limit, **options
+    )
     result.save(output, figures)
     return Output(result.to_dict(), lambda: show.fitted(result, output), 0 if result.vector else 3)
 

@@ -1,6 +1,5 @@
 """The model-written pairs, word lists and prompts that ship with the package."""
 
-
 from trimtab.data import package_data
 from trimtab.data.pairs import Pair, Pairs
 from trimtab.errors import choose

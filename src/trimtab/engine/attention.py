@@ -1,10 +1,15 @@
 """Attention under a mask of our own making."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 from trimtab.models.shadow import Scoring
+
+GPU_KERNELS = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]  # cuDNN plans anew for every shape
 
 
 def as_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
@@ -18,7 +23,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, scoring: Sco
     shared_heads = key.shape[2]
     group = heads // shared_heads
     key, value = key.transpose(1, 2), value.transpose(1, 2)
-    if scoring.softcap is None and scoring.sinks is None and length > 1:
+    if scoring.softcap is None and scoring.sinks is None and length > 1 and query.is_cpu:
         mixed = scaled_dot_product_attention(
             query.transpose(1, 2), key, value, bias[:, None], scale=scoring.scale, enable_gqa=group > 1
         )
@@ -27,7 +32,8 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, scoring: Sco
     query = query.transpose(1, 2).reshape(rows, shared_heads, group * length, dim)
     bias = bias[:, None].repeat(1, 1, group, 1) if length > 1 else bias[:, None]
     if scoring.softcap is None and scoring.sinks is None:
-        mixed = scaled_dot_product_attention(query, key, value, bias, scale=scoring.scale)
+        with sdpa_kernel(GPU_KERNELS) if query.is_cuda else nullcontext():
+            mixed = scaled_dot_product_attention(query, key, value, bias, scale=scoring.scale)
     else:
         scores = (query @ key.mT).float() * (scoring.scale or dim**-0.5)
         if scoring.softcap is not None:

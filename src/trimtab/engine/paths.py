@@ -1,11 +1,12 @@
 """Which path a model takes. A fast path is used only once it has agreed with the plain one."""
 
 import logging
-from collections.abc import Callable
 
 import torch
+from torch import Tensor
 
 from trimtab.engine.batch import Batch, Line
+from trimtab.engine.decoding import Cohort, advance
 from trimtab.engine.edits import Edit
 from trimtab.engine.plain import CachedBatch, PlainBatch
 from trimtab.engine.shared import SharedBatch
@@ -27,7 +28,7 @@ NOTES = {
 
 
 def path_for(model: Model, length: int) -> str:
-    """ "shared", "cache" or "plain", for sequences up to this many tokens."""
+    """Which of shared, cache and plain is right for sequences up to this many tokens."""
     if model.path is None:
         model.path = _check(model)
         if model.path in NOTES:
@@ -46,29 +47,38 @@ def path_for(model: Model, length: int) -> str:
 def _check(model: Model) -> str:
     anatomy = model.anatomy
     a, b, c, d, e = (n % anatomy.config.vocab_size for n in (11, 262, 47, 319, 83))
-    items = [(Line((a, b, c), (d,)), Line((a, b, c), (e,))), (Line((a, d), ()),)]
-    step = torch.linspace(-1, 1, model.width) * 0.1
-    conditions = [(Edit(max(0, model.depth - 2), step),), ()]
+    prompts = [(a, b, c), (a, d)]
+    items = [(Line(prompts[0], (d,)), Line(prompts[0], (e,))), (Line(prompts[1], ()),)]
+    conditions = [(Edit(max(0, model.depth - 2), torch.linspace(-0.1, 0.1, model.width)),), ()]
 
-    def logits(batch: Batch) -> torch.Tensor:
+    def logits(batch: Batch) -> Tensor:
+        """[condition, token, vocabulary + 1], the last made from one row of the head."""
         states = batch.run(conditions)[:, [node for item in batch.paths for path in item for node in path]]
-        full = batch.head.logits(states)
         picked = batch.head.pick(states, torch.full(states.shape[1:2], b, device=states.device))
-        return torch.cat([full, picked[..., None]], -1)
+        return torch.cat([batch.head.logits(states), picked[..., None]], -1)
+
+    def agree(ours: Tensor, theirs: Tensor) -> bool:
+        share = 1e-3 if model.dtype == torch.float32 else 0.05
+        rounding = torch.finfo(model.dtype).eps * theirs.abs().mean()  # some models offset every logit
+        return bool((ours - theirs).square().mean().sqrt() <= share * theirs.std(-1).mean() + rounding)
+
+    def shared() -> bool:
+        kinds = set(getattr(anatomy.config, "layer_types", None) or ())
+        if anatomy.is_hooked() or kinds - {"full_attention", "sliding_attention", "chunked_attention"}:
+            return False
+        shadow = Shadow(anatomy)
+        cohort = Cohort(shadow, prompts, conditions[:1] * 2, 1, twins=True)
+        first = shadow.logits(torch.stack(advance([cohort], [[prompt[-1:] for prompt in prompts]])[0]))
+        scored = logits(SharedBatch(shadow, items, "response", apart=False))
+        return agree(scored, reference) and agree(first, reference[:, [0, -1], :-1])
+
+    def cache() -> bool:
+        return agree(logits(CachedBatch(anatomy, items)), reference)
 
     reference = logits(PlainBatch(anatomy, items, "response"))
-    tolerance = (2e-4 if model.dtype == torch.float32 else 0.05) * reference.square().mean().sqrt()
-    candidates: dict[str, Callable[[], Batch]] = {
-        "shared": lambda: SharedBatch(Shadow(anatomy), items, "response", apart=False),
-        "cache": lambda: CachedBatch(anatomy, items),
-    }
-    # Recurrent layers can pass on a few tokens in half precision, where the tolerance is wide.
-    kinds = set(getattr(anatomy.config, "layer_types", None) or ())
-    if anatomy.is_hooked() or kinds - {"full_attention", "sliding_attention", "chunked_attention"}:
-        del candidates["shared"]
-    for name, build in candidates.items():
+    for name, works in {"shared": shared, "cache": cache}.items():
         try:
-            if (logits(build()) - reference).square().mean().sqrt() <= tolerance:
+            if works():
                 return name
         except torch.OutOfMemoryError:
             raise

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trimtab.data import Pairs
+from trimtab.data import Pairs, read_pairs
 from trimtab.engine.batch import Batch, Line
 from trimtab.engine.memory import shrinking
 from trimtab.engine.workload import Workload
@@ -27,6 +27,7 @@ def record(
     Means are streamed, so memory does not grow with the pairs; a seeded sample of rows is kept.
     """
     choose("read", read, READS)
+    pairs = read_pairs(pairs)
     format = format_for(model, pairs, format)
     encoded = encode_pairs(model, pairs, format)
     capacity = min(SAMPLE_ROWS, SAMPLE_BYTES // (8 * model.depth * model.width))

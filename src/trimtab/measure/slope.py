@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from trimtab.data import Pairs
+from trimtab.data import Pairs, read_pairs
 from trimtab.engine.edits import condition
 from trimtab.engine.score import Scores, propensity_terms
 from trimtab.errors import InputError
@@ -54,6 +54,7 @@ def sweep(
 ) -> pd.DataFrame:
     """One row a layer: the least-squares slope of propensity against strength, its 95% interval, the
     share of pairs that move the wrong way, and the mean propensity at each strength."""
+    pairs = read_pairs(pairs)
     grid = np.unique([*strengths] if len(set(strengths)) > 1 else [0.0, *strengths]).astype(float)
     if len(grid) < 2:
         raise InputError("a slope needs a strength other than 0")
@@ -67,6 +68,7 @@ def forecast(
     model: Model, vectors: Vector, pairs: Pairs, *, positions: str | None = None, format: str | None = None
 ) -> pd.DataFrame:
     """One row a layer: the slope at strength 0 with its 95% interval, from one backward pass."""
+    pairs = read_pairs(pairs)
     scores = _scores(model, vectors, pairs, positions or vectors.positions, format, apart=True)
     slopes = scores.slopes(vectors.layers, torch.stack(list(vectors.directions.values()))[:, None])
     return _by_layer("forecast", vectors.layers, slopes[..., 0].double().numpy(), pairs.units)

@@ -87,7 +87,7 @@ class Shadow:
             vars(module)["warn_if_padding_and_no_attention_mask"] = partial(_return, None)
         self._at_block: Callable[[Tensor, Arguments], Any]
         self._project: Callable[[Tensor], Tensor]
-        self._running: tuple[int, Attend]
+        self._running: list[tuple[int, Attend]] = []
         # GPT-1's blocks return a list, and its attention is its own
         self._wrap = (lambda hidden: [hidden]) if anatomy.config.model_type == "openai-gpt" else (lambda h: h)
 
@@ -111,7 +111,7 @@ class Shadow:
         return twin
 
     def _attend(self, query: Tensor, key: Tensor, value: Tensor, scale: Any = None, *rest: Any) -> Tensor:
-        layer, attend = self._running
+        layer, attend = self._running.pop()  # a block that attends twice cannot be run this way
         scoring = Scoring(scale, self._windows[layer], *rest)
         return attend(query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2), scoring)
 
@@ -133,11 +133,14 @@ class Shadow:
         raise RuntimeError("the model did not run all of its blocks")
 
     def block(self, layer: int, hidden: Tensor, arguments: Arguments, attend: Attend) -> Tensor:
-        self._running = layer, attend
+        self._running = [(layer, attend)]
         try:
-            return hidden_of(self._blocks[layer].forward(hidden, *arguments.args, **arguments.kwargs))
+            output = self._blocks[layer].forward(hidden, *arguments.args, **arguments.kwargs)
+            if self._running:
+                raise RuntimeError(f"block {layer} mixes tokens in a way of its own")
+            return hidden_of(output)
         finally:
-            del self._running
+            self._running = []
 
     def logits(self, hidden: Tensor) -> Tensor:
         """The last block's output [..., dim] as float32 logits [..., vocabulary]."""

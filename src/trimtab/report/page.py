@@ -5,7 +5,6 @@ import html
 import io
 import re
 import shlex
-from pathlib import Path
 
 import jinja2
 from matplotlib.figure import Figure
@@ -17,10 +16,10 @@ CAPTIONS = {
     "effect_cost": "Effect against cost. Open circles were tried in the search, and show their layer. "
     "Controls come from shuffled labels and have the chosen vector's KL.",
     "spread": "A mean can hide examples that move the wrong way.",
-    "forecast": "Each layer's slope at strength 0, from one backward pass, with its 95% interval.",
+    "forecast": "Each layer's slope at strength 0, with its 95% interval. It takes no account of cost.",
     "slope": "Each layer's least-squares slope on held-out pairs, with its 95% interval.",
     "snr": "How far apart the two sides are, against their spread.",
-    "geometry": "Alignment: how well single pairs agree with the vector. Capacity: how easily the sides separate.",
+    "geometry": "How well single pairs agree with the vector, and how easily the sides separate.",
     "sparsity": "Only the signs of the largest coordinates, at the same length; the last point is the "
     "dense vector. Distilled signs (trimtab compress) usually keep more.",
     "propensity": "Propensity against strength at the steepest layers.",
@@ -40,13 +39,13 @@ CAPTIONS = {
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("trimtab.report"), autoescape=True, undefined=jinja2.StrictUndefined
 )
-_templates.filters.update(cell=as_cell, shell=shlex.quote, python=repr)
+_templates.filters.update(cell=as_cell, shell=shlex.quote)
 
 
-def page(found: Findings, figures: dict[str, Figure], vector_path: Path) -> str:
+def page(found: Findings, figures: dict[str, Figure]) -> str:
     pictures = [(_embedded(figure), CAPTIONS[re.sub(r"\d+$", "", name)]) for name, figure in figures.items()]
     template = _templates.get_template("fit.html" if found.kind == "fit" else "base.html")
-    return template.render(r=found, headline=headline(found), pictures=pictures, path=str(vector_path))
+    return template.render(r=found, headline=headline(found), pictures=pictures)
 
 
 def framed(document: str) -> str:

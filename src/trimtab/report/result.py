@@ -44,7 +44,7 @@ class Result(Findings):
         choose("figure format", figure_format, FIGURE_FORMATS)
         figures = self.figures()
         with staged_folder(folder) as scratch:
-            (scratch / REPORT).write_text(page(self, figures, Path(folder) / VECTOR), "utf-8", "replace")
+            (scratch / REPORT).write_text(page(self, figures), "utf-8", "replace")
             (scratch / "figures").mkdir()
             for name, figure in figures.items():
                 figure.savefig(scratch / "figures" / f"{name}.{figure_format}", dpi=150)
@@ -70,7 +70,7 @@ class Result(Findings):
     def _repr_html_(self) -> str:
         from trimtab.report.page import framed, page
 
-        return framed(page(self, self.figures(), Path(VECTOR)))
+        return framed(page(self, self.figures()))
 
 
 def _write_rows(rows: "DataFrame", stem: Path) -> None:

@@ -15,10 +15,9 @@ from trimtab.engine.sample import sample
 from trimtab.errors import InputError, choose
 from trimtab.files import PathLike
 from trimtab.findings import Findings
-from trimtab.measure.cost import LOOPING, FreeText, repeated_share
+from trimtab.measure.cost import FreeText, repeated_share
 from trimtab.measure.scorers import Scorer, ScorerSpec, load_scorer, scorer_name
-from trimtab.stats import bootstrap_error, correlation, correlation_interval
-from trimtab.studies import coordinates
+from trimtab.studies import coordinates, retention
 from trimtab.studies.runner import run_cells
 from trimtab.studies.source import Source
 from trimtab.tuning import compression
@@ -29,7 +28,6 @@ from trimtab.vectors.sparsify import cosine
 PAPER_MODEL = "openai-community/openai-gpt"
 SUPPORTS = 3  # for each k of the random family
 DISTILLED_COUNTS = (3, 12, 48)
-SETTING = ["layer", "relative_norm", "family", "k", "support"]
 
 
 @dataclass(frozen=True)
@@ -84,7 +82,7 @@ def generations(cell: Cell) -> pd.DataFrame:
                     vector, family, model, SUPPORTS * cell.seed + support
                 )
             vector = makers[norm, family, support](k)
-        setting = dict(zip(SETTING, (layer, norm, family, k, support), strict=True))
+        setting = dict(zip(retention.SETTING, (layer, norm, family, k, support), strict=True))
         labels += [
             setting | {"cosine": cosine(vector.values, dense.values), "sign": sign} for sign in (1, -1)
         ]
@@ -127,8 +125,8 @@ def study(folder: PathLike, source: Source, protocol: Protocol) -> Findings:
     unsteered = run("unsteered", [(0, [], 2)])
     dense_forms = [(norm, "dense", model.width, 0) for norm in protocol.relative_norms]
     first = run("layer x strength", [(layer, dense_forms, 1) for layer in layers])
-    grid = _effects(first, unsteered)
-    chosen = _choose(grid, model.depth, protocol.budget)
+    grid = retention.effects(first, unsteered)
+    chosen = retention.best_settings(grid, model.depth, protocol.budget)
     plan = []
     for (layer, norm), repeats in zip(chosen, (2, 1), strict=False):
         for family in dict.fromkeys(
@@ -146,7 +144,7 @@ def study(folder: PathLike, source: Source, protocol: Protocol) -> Findings:
                 )
             )
     second = run("sparsity", plan)
-    variants = _retention(_effects(second, unsteered), model.width)
+    variants = retention.retained(retention.effects(second, unsteered), model.width)
 
     contrast = coordinates.contrast(activations)
     if (bare := _without_period(pairs)) != pairs:
@@ -165,10 +163,10 @@ def study(folder: PathLike, source: Source, protocol: Protocol) -> Findings:
         "generation_count": len(every),
         "unsteered": {"score": unsteered.score.mean(), "nll": unsteered.nll.mean()},
         "chosen": [{"layer": layer, "relative_norm": norm} for layer, norm in chosen],
-        "cosine_rule": _cosine_rule(variants, model.width),
+        "cosine_rule": retention.cosine_rule(variants, model.width),
     }
     tables = {
-        "table1": _table1(variants),
+        "table1": retention.table1(variants),
         "grid": grid.drop(columns=["family", "k", "support", "cosine"]),
         "contrast": contrast,
         "channels": coordinates.channels(vectors, activations),
@@ -201,64 +199,3 @@ def _without_period(pairs: Pairs) -> Pairs:
 
 def _scored(table: pd.DataFrame, scorer: Scorer) -> pd.DataFrame:
     return table.assign(score=scorer(table.text.tolist()))
-
-
-def _effects(steered: pd.DataFrame, unsteered: pd.DataFrame) -> pd.DataFrame:
-    """One row a setting. Errors come from resampling prompts."""
-    paired = steered.merge(
-        unsteered[["prompt", "repeat", "nll", "repetition"]], on=["prompt", "repeat"], suffixes=("", "_0")
-    )
-    rows = []
-    for setting, part in paired.groupby(SETTING, sort=False):
-        signed, extra = 2 * part.score * part.sign, part.nll - part.nll_0
-        rows.append(
-            dict(zip(SETTING, setting, strict=True))
-            | {
-                "cosine": part.cosine.iloc[0],
-                "effect": signed.mean(),
-                "effect_error": bootstrap_error(signed, part.prompt),
-            }
-            | {"cost": extra.mean(), "cost_error": bootstrap_error(extra, part.prompt)}
-            | {"repetition": (part.repetition - part.repetition_0).groupby(part.sign).mean().max()}
-        )
-    return pd.DataFrame(rows)
-
-
-def _choose(grid: pd.DataFrame, depth: int, budget: float) -> list[tuple[int, float]]:
-    """The best setting within the budget, and the best at another layer before the last."""
-    allowed = grid[(grid.cost <= budget) & (grid.repetition < LOOPING)].sort_values("effect", ascending=False)
-    if allowed.empty:
-        raise InputError(
-            f"no setting stays within a cost of {budget}: raise --budget or lower --relative-norms"
-        )
-    others = allowed[~allowed.layer.isin([allowed.layer.iloc[0], depth - 1])]
-    return [
-        (int(row.layer), float(row.relative_norm))
-        for row in pd.concat([allowed[:1], others[:1]]).itertuples()
-    ]
-
-
-def _retention(variants: pd.DataFrame, width: int) -> pd.DataFrame:
-    dense = variants[(variants.family == "top") & (variants.k == width)].set_index("layer").effect
-    return variants.assign(retained=variants.effect / variants.layer.map(dense))
-
-
-def _table1(variants: pd.DataFrame) -> pd.DataFrame:
-    """Random supports are averaged. They share their prompts, so their errors are not divided down."""
-    columns = ["cosine", "effect", "effect_error", "retained", "cost"]
-    return variants.groupby(["layer", "family", "k"], sort=False)[columns].mean().reset_index()
-
-
-def _cosine_rule(variants: pd.DataFrame, width: int) -> dict[str, Any]:
-    """Retention against cosine over the paper's families: each variant, and with random supports averaged."""
-    sparse = variants[
-        (variants.family != "distilled") & ~((variants.family == "top") & (variants.k == width))
-    ]
-    sparse = sparse[np.isfinite(sparse.retained)]
-    averaged = _table1(sparse)
-    return {
-        "variants": len(sparse),
-        **correlation_interval(sparse.cosine, sparse.retained, "pearson").named("r"),
-        "slope": (sparse.cosine * sparse.retained).sum() / (sparse.cosine**2).sum(),
-        "r_supports_averaged": correlation(averaged.cosine, averaged.retained, "pearson").value,
-    }
