@@ -93,7 +93,9 @@ def generate(model, prompts, layer, step, tokens=24, greedy=False):
     )
     if hf_model.config.model_type == "openai-gpt":
         # Its `generate` drops the mask and the positions, so rows of unequal length cannot be padded there.
-        hf_model.prepare_inputs_for_generation = lambda ids, **_: _unpadded(ids, inputs["attention_mask"])
+        hf_model.prepare_inputs_for_generation = lambda ids, attention_mask=None, **_: _unpadded(
+            ids, inputs["attention_mask"]
+        )
     with hooked(model, layer, lambda hidden: hidden.add_(step.to(hidden))):
         whole = hf_model.generate(
             inputs["input_ids"],

@@ -6,6 +6,7 @@ from tests import reference, toys
 from trimtab.measure.cost import Outcome
 from trimtab.models.text import encode_pairs
 from trimtab.tuning.search import settle
+from trimtab.tuning.traits import instructed
 
 SENTIMENT = trimtab.read_pairs("sentiment")
 
@@ -81,5 +82,10 @@ def test_trait_pairs_stand_under_the_bare_question_and_are_saved(model, tmp_path
     result.save(tmp_path)
     pairs = trimtab.read_pairs(tmp_path / "pairs.jsonl")
     assert len(pairs) > 40 and not any("cheerful" in pair.prompt for pair in pairs)
-    assert result.prompting["effect_low"] > 0  # each answer is likelier under its own instruction
+    examples = result.rows["examples"]
+    asked = examples[["prompt", "positive", "negative"]].assign(
+        prompt=[instructed(prompt, "cheerful") for prompt in examples.prompt]
+    )
+    told = [reference.propensity(model, s) for s in encode_pairs(model, trimtab.read_pairs(asked), "chat")]
+    assert result.prompting["effect"] == pytest.approx(np.mean(told) - examples.unsteered.mean(), abs=1e-2)
     assert {"cost", "text_effect"} < result.prompting.keys()
