@@ -26,6 +26,8 @@ def main():
     parser.add_argument("--completion-tokens", type=int, default=1)
     parser.add_argument("--layer", type=int, help="for `compare`")
     parser.add_argument("--variants", help="for `compare`, as in sign-12,distilled-12,trained")
+    parser.add_argument("--samples", type=int, help="for `compare`, in each direction")
+    parser.add_argument("--read", help="for `compare`")
     options = parser.parse_args()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -33,7 +35,8 @@ def main():
     gpu = torch.cuda.is_available()
     model = workloads.load(options.model or ("qwen3-4b-shape" if gpu else "HuggingFaceTB/SmolLM2-135M"))
     count = options.pairs or (500 if gpu else 64)
-    chosen = {name: value for name in ("layer", "variants") if (value := getattr(options, name)) is not None}
+    own = "layer", "variants", "samples", "read"
+    chosen = {name: value for name in own if (value := getattr(options, name)) is not None}
     if options.data:
         pairs = trimtab.read_pairs(options.data, data_dir=options.data_dir).limit(count)
     else:

@@ -25,7 +25,6 @@ from trimtab.vectors.sparsify import cosine, strongest
 CLASSIFIER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 BUDGET = Options().budget
 NORMS = [0.05 * 2 ** (n / 2) for n in range(11)]
-SAMPLES = 192  # in each direction
 
 
 def null(model, pairs):
@@ -70,16 +69,19 @@ def grid(model, pairs):
     }
 
 
-def compare(model, pairs, layer, variants="sign-12,distilled-12,distilled-48,trained"):
+def compare(
+    model, pairs, layer, variants="sign-12,distilled-12,distilled-48,trained", samples=384, read="last"
+):
     """Text effects at the default budget, as ratios to the mean difference and to the first variant.
 
-    Strengths are set on the fitting prompts. Effects and costs are then measured on other prompts, and
-    what gap to the budget remains is closed by taking cost as quadratic and effect as linear in strength.
+    Vectors are made on the fitting prompts. On other prompts, pilot samples set each strength from its cost
+    alone; fresh ones, `samples` in each direction, then give the effects and costs.
+    The remaining gap to the budget is closed by taking cost as quadratic and effect as linear in strength.
     Intervals resample prompts, and so include the error of the costs.
     """
     format = choose_format(model, None)
     train_pairs, search_pairs = pairs.split(2 / 3, 1 / 3)
-    activations = trimtab.record(model, train_pairs)
+    activations = trimtab.record(model, train_pairs, read=read)
     dense = replace(trimtab.extract(activations)[layer], format=format, positions="all").at_relative_norm(0.3)
     fitting = FreeText(model, fitting_prompts(format), format, 48, seed=1)
     probes, made, seconds = Probe.over(fitting, "all"), {}, {}
@@ -103,12 +105,11 @@ def compare(model, pairs, layer, variants="sign-12,distilled-12,distilled-48,tra
     for name in ["mean", *variants.split(",")]:
         made[name], seconds[name] = timed(lambda: make(name))  # noqa: B023
     candidates = [first_guess(vector, probes[0], BUDGET) for vector in made.values()]
+    pilot = FreeText(model, neutral_prompts(format), format, 72, seed=3)
     for candidate in candidates:
-        if not candidate.sample(fitting, BUDGET).within(2 * BUDGET):
-            candidate.sample(fitting, BUDGET)
-    outcomes = FreeText(model, neutral_prompts(format), format, SAMPLES, 2).outcomes(
-        [c.vector for c in candidates]
-    )
+        while len(candidate.sampled) < 3 and not candidate.settled:
+            candidate.sample(pilot, BUDGET)
+    outcomes = FreeText(model, pilot.prompts, format, samples, 2).outcomes([c.vector for c in candidates])
 
     draws = np.vstack([np.arange(24), np.random.default_rng(0).integers(24, size=(4000, 24))])
     rows, at_budget = [], {}
@@ -122,7 +123,7 @@ def compare(model, pairs, layer, variants="sign-12,distilled-12,distilled-48,tra
             row[judge] = {"measured": round(effects[0], 2), "at_budget": _interval(at_budget[name, judge])}
             for other in list(made)[: min(2, len(rows))]:
                 row[judge][f"over_{other}"] = _interval(at_budget[name, judge] / at_budget[other, judge])
-        rows.append(row | {"samples": outcome.texts[:, :2, 0].ravel().tolist()})
+        rows.append(row | {"samples": outcome.texts[:, :6, 0].ravel().tolist()})
     return rows
 
 

@@ -32,7 +32,7 @@ def test_sign_search_finds_the_optimum_of_a_small_problem():
         for at in combinations(range(10), 3)
         for signs in product([1, -1], repeat=3)
     ]
-    assert merit(SignSearch(rows).optima(dense, 3, seed=0)[0].numpy()) == pytest.approx(
+    assert merit(SignSearch(rows).optima(rows.T @ rows @ dense, 3, seed=0)[0].numpy()) == pytest.approx(
         max(map(merit, every))
     )
 
@@ -43,11 +43,14 @@ def test_fisher_rows_give_the_curvature_of_kl(vector, probes):
     assert quadratic == pytest.approx(np.mean([probe.kl(small) for probe in probes]), rel=0.15)
 
 
-def test_distilled_signs_imitate_the_dense_vector_better_than_the_largest(model, vector, probes):
-    dense = trimtab.Vector(dict((vector * 0.5).directions), vector.model, format="plain")
+def test_distilled_signs_imitate_the_dense_vector_better_than_the_largest(model, vector, request):
+    loud = vector.values.abs().topk(4).indices
+    model.hf_model.model.norm.weight.data[loud] = 0  # the head cannot see the largest coordinates
+    dense = trimtab.Vector({3: vector.values * 0.5}, model.identity, format="plain").for_any_model()
     distilled, largest = (trimtab.compress(dense, 8, sparsify=s, model=model) for s in ("distilled", "sign"))
+    probes = request.getfixturevalue("probes")  # of the altered model
     target, ours, theirs = (probes[0].log_probs(condition(v)) for v in (dense, distilled, largest))
-    assert divergence(target, ours).mean() < divergence(target, theirs).mean()
+    assert divergence(target, ours).mean() < 0.8 * divergence(target, theirs).mean()
     assert distilled.values.count_nonzero() == 8 and len(distilled.values.abs().unique()) == 2
     assert probes[0].kl(distilled) == pytest.approx(probes[0].kl(dense), rel=0.25)
 

@@ -6,16 +6,20 @@ import torch
 from torch import Tensor
 
 from trimtab import progress
-from trimtab.engine.edits import condition
+from trimtab.engine.edits import Edit, condition
 from trimtab.engine.sample import divergence
 from trimtab.measure.probe import Probe, scale_to
 from trimtab.tuning.signs import SignSearch
+from trimtab.vectors.sparsify import sparsify
 from trimtab.vectors.vector import Vector
 
 WORKING_KL = 0.15  # the dense vector is imitated at this strength, whatever its own
 DRAWS = 3
 SPAN = 6  # positions whose gradients are summed, which brings in the terms across positions
 CHECKED_PROBES = 2
+TARGET_PROBES = 4
+MARKED = 2.0  # standard deviations of the change in log-probability
+UNMARKED = 0.1  # the weight of smaller changes
 
 
 class Distiller:
@@ -27,16 +31,19 @@ class Distiller:
         self._dense = start * scale_to(probes[0].kl, start, WORKING_KL)
         self._back = float(dense.values.norm() / self._dense.values.norm())
         self._search = SignSearch(fisher_rows(probes, dense.layer, seed))
-        with torch.no_grad():
-            self._targets = [[p.log_probs(condition(self._dense, s)) for s in (1, -1)] for p in self._probes]
+        self._pull, self._targets = torch.zeros(dense.model.width), []
+        for probe in probes[:TARGET_PROBES]:
+            with torch.no_grad():
+                up, down = (probe.log_probs(condition(self._dense, sign)) for sign in (1, -1))
+            self._pull += _pull(probe, dense.layer, up - down)
+            self._targets += [(up, down)] * (probe in self._probes)
 
     def signs(self, k: int) -> Tensor:
         """k signs with one scale, at which they move the output as far as the dense vector does."""
-        dense = self._dense
-        optima = [
-            dense.with_directions({dense.layer: u}) for u in self._search.optima(dense.values, k, self._seed)
-        ]
-        best = min(optima, key=self._distance)  # the Fisher matrix is only the curvature at zero
+        dense, length = self._dense, self._search.length
+        optima = [*self._search.optima(self._pull, k, self._seed), sparsify(dense.values, k, "sign")]
+        rivals = [dense.with_directions({dense.layer: u * length(dense.values) / length(u)}) for u in optima]
+        best = min(rivals, key=self._distance)  # the Fisher matrix is only the curvature at zero
         return best.values * scale_to(self._kl, best, self._kl(dense)) * self._back
 
     def _kl(self, vector: Vector) -> float:
@@ -50,6 +57,21 @@ class Distiller:
             for probe, targets in zip(self._probes, self._targets, strict=True)
             for sign, target in zip((1, -1), targets, strict=True)
         )
+
+
+def _pull(probe: Probe, layer: int, change: Tensor) -> Tensor:
+    """The gradient, at a layer, towards this change in log-probabilities [token, vocabulary].
+
+    A concept moves a few tokens far, and its side effects move all tokens a little. A dozen signs cannot
+    copy both, so the marked changes are the target. With every change at full weight, this would be Fv.
+    """
+    p = probe.unsteered.exp()
+    z = change - (p * change).sum(-1, keepdim=True)
+    z /= (p * z**2).sum(-1).mean().sqrt().clamp(min=1e-12)
+    weights = p * (torch.nn.functional.softshrink(z, MARKED) + UNMARKED * z)
+    with torch.enable_grad():
+        step = torch.zeros(probe.model.width, requires_grad=True)
+        return torch.autograd.grad(probe.log_probs((Edit(layer, step),)), step, weights)[0]
 
 
 def fisher_rows(probes: Sequence[Probe], layer: int, seed: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Choose k signed coordinates u that maximise u'Fv / sqrt(u'Fu), where F = G'G is never built."""
+"""Choose k signed coordinates u that maximise u'b / sqrt(u'Fu), where F = G'G is never built."""
 
 import numpy as np
 import torch
@@ -21,9 +21,9 @@ class SignSearch:
             self._columns[index] = (self._rows @ self._rows[index]).numpy()
         return self._columns[index]
 
-    def optima(self, dense: Tensor, k: int, seed: int) -> list[Tensor]:
-        """The local optima found, best first, each scaled so that u'Fu = v'Fv."""
-        b, random = (self._rows @ (dense @ self._rows)).double().numpy(), np.random.default_rng(seed)
+    def optima(self, pull: Tensor, k: int, seed: int) -> list[Tensor]:
+        """The local optima found for b = `pull`, best first."""
+        b, random = pull.double().numpy(), np.random.default_rng(seed)
         found = dict([self._improve(np.zeros(len(b)), b, k)])
         for _ in range(min(600, KICKS // k) if k <= 96 else 0):
             kicked = found[max(found)].copy()
@@ -31,8 +31,11 @@ class SignSearch:
             kicked[cleared] = 0
             kicked[random.choice(np.flatnonzero(kicked == 0))] = random.choice([-1, 1])
             found.update([self._improve(kicked, b, k)])
-        ranked = (torch.from_numpy(found[merit]).float() for merit in sorted(found, reverse=True)[:FINALISTS])
-        return [u * (dense @ self._rows).norm() / (u @ self._rows).norm() for u in ranked]
+        return [torch.from_numpy(found[merit]).float() for merit in sorted(found, reverse=True)[:FINALISTS]]
+
+    def length(self, u: Tensor) -> Tensor:
+        """sqrt(u'Fu)"""
+        return (u @ self._rows).norm()
 
     def _improve(self, u: np.ndarray, b: np.ndarray, k: int) -> tuple[float, np.ndarray]:
         """Fill the support greedily, then replace each coordinate by the best other until none gains."""
