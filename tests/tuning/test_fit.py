@@ -81,7 +81,9 @@ def test_trait_pairs_stand_under_the_bare_question_and_are_saved(model, tmp_path
     result = trimtab.fit(model, trait="cheerful", opposite="gloomy", layers=[2], positions="all", scorer=len)
     result.save(tmp_path)
     pairs = trimtab.read_pairs(tmp_path / "pairs.jsonl")
-    assert len(pairs) > 40 and not any("cheerful" in pair.prompt for pair in pairs)
+    assert len(pairs) > 100 and not any("cheerful" in pair.prompt for pair in pairs)
+    first, second = pairs.split()
+    assert not {pair.prompt for pair in first} & {pair.prompt for pair in second}
     examples = result.rows["examples"]
     asked = examples[["prompt", "positive", "negative"]].assign(
         prompt=[instructed(prompt, "cheerful") for prompt in examples.prompt]

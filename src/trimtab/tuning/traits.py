@@ -18,6 +18,7 @@ from trimtab.models.text import Side, decode, encode_prompts
 from trimtab.stats import mean_interval
 
 ANSWER_TOKENS = 32
+ANSWERS = 4  # to each question: sampled answers differ in far more than the trait
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,13 @@ def trait_pairs(model: Model, trait: Trait, seed: int = 0) -> Pairs:
         instructed(question, side) for question in questions for side in (trait.positive, trait.negative)
     ]
     prompts = encode_prompts(model, asked, "chat", ANSWER_TOKENS)
-    drawn = sample(model, prompts, [()], Sampling(ANSWER_TOKENS, seed=seed)).tokens[0, :, 0]
-    answers = [decode(model, tokens).replace("\0", "").strip() for tokens in drawn]
-    rows = map(Pair, questions, answers[::2], answers[1::2])
+    drawn = sample(model, prompts, [()], Sampling(ANSWER_TOKENS, seed=seed), ANSWERS).tokens[0]
+    answers = [[decode(model, tokens).replace("\0", "").strip() for tokens in row] for row in drawn]
+    rows = dict.fromkeys(
+        Pair(question, positive, negative, group=f"question {n + 1}")
+        for n, question in enumerate(questions)
+        for positive, negative in zip(answers[2 * n], answers[2 * n + 1], strict=True)
+    )
     usable = tuple(row for row in rows if row.positive and row.negative and row.positive != row.negative)
     return Pairs(usable, f"{trait.positive} against {trait.negative}")
 
