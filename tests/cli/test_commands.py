@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -116,6 +117,13 @@ def test_bad_input_gets_one_line_and_exit_2(run, tmp_path, ragged, line, cause):
 def test_text_is_not_read_as_markup_or_control_codes(run):
     trimtab.read_pairs([("[red]yes[/oops]\x1b[2J", "no")]).save("p.jsonl")
     assert r"[red]yes[/oops]\x1b[2J" in run("pairs p.jsonl")
+
+
+def test_text_that_the_terminal_cannot_hold_is_escaped(tmp_path):
+    trimtab.read_pairs([("日 good", "日 bad")]).save(tmp_path / "p.jsonl")
+    command = [sys.executable, "-m", "trimtab", "pairs", tmp_path / "p.jsonl"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert done.returncode == 0 and rb"\u65e5 good" in done.stdout
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"], ["pairs", "sentiment"]])

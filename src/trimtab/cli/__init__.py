@@ -1,5 +1,6 @@
 """The command line: a thin shell over the Python API. Heavy libraries load inside the commands."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from trimtab.cli import data, models, serving, studies, vectors  # noqa: F401 (they register their commands)
     from trimtab.cli.app import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot hold most of a model's text
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         return app(arguments or ["--help"], prog_name="trimtab", standalone_mode=False) or 0

@@ -135,4 +135,5 @@ def _explain(name: str, error: Exception) -> str:
         return f"{name} needs to run its own code: pass --trust-remote-code if you trust it"
     if Path(name).exists():
         return f"cannot load a model from {name}: {message[:200]}"
-    return f'cannot load model "{name}": no such folder, and the hub did not give it ({message[:160]})'
+    cause = message.partition(". ")[0][:200]
+    return f'cannot load model "{name}": no such folder, and the hub did not give it ({cause})'
