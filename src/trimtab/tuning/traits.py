@@ -63,7 +63,7 @@ def trait_pairs(model: Model, trait: Trait, seed: int = 0) -> Pairs:
 def prompting_baseline(
     trait: Trait, gauge: PropensityGauge, text: FreeText, scorer: Scorer | None
 ) -> dict[str, Any]:
-    """The effect and cost of just asking. The pairs were written under this instruction, which favours it."""
+    """Effect and cost of just asking. Both sides were written under instructions, which blurs the effect."""
     model = text.model
     asked = Pairs(
         tuple(replace(pair, prompt=instructed(pair.prompt, trait.positive)) for pair in gauge.pairs)
