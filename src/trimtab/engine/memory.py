@@ -1,6 +1,8 @@
 """How much goes into one batch."""
 
+import ctypes
 import gc
+import platform
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -11,6 +13,7 @@ from trimtab.errors import InputError
 from trimtab.models.model import Model
 
 T = TypeVar("T")
+GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Budget:
 
 def shrinking(model: Model, work: Callable[[], T]) -> T:
     """Do the work; if the device runs out of memory, halve the batches and do it again."""
+    if GLIBC:  # its heap keeps the holes that earlier batches left, which add up to gigabytes
+        GLIBC.malloc_trim(0)
     while True:
         try:
             return work()

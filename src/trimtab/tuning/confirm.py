@@ -10,7 +10,7 @@ from trimtab import progress
 from trimtab.measure.cost import Outcome
 from trimtab.measure.gauges import Gauge
 from trimtab.measure.probe import Probe, scale_to
-from trimtab.measure.verdict import CLEAR, NOT_STEERABLE, STEERABLE, WEAK, grade
+from trimtab.measure.verdict import CLEAR, NOT_STEERABLE, ROUNDING, STEERABLE, WEAK, grade
 from trimtab.stats import mean_interval
 from trimtab.vectors.vector import Vector
 
@@ -52,7 +52,7 @@ def confirm(
             f"{len(rivals)} vectors made from shuffled labels do as well."
         )
     else:
-        reason = f"The best setting gains {found} on examples it had not seen, which is not clear of zero."
+        reason = f"The best setting gains {found} on examples it had not seen, which may be under {ROUNDING}."
     summary = {
         "verdict": verdict,
         "reason": reason,
