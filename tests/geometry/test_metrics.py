@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -74,6 +75,16 @@ def test_random_projections_become_separable_at_the_critical_dimension():
     below, at, above = (np.mean([separable(critical + step) for _ in range(60)]) for step in (-7, 0, 7))
     assert critical < 26
     assert below < 0.2 and 0.25 < at < 0.75 and above > 0.8
+
+
+def test_gradient_steps_overstate_capacity_until_they_converge():
+    positive, negative = normal(2, 15, 60) + 2.2, normal(2, 10, 60, seed=1) + 2
+    converged, early, late = (
+        geometry.capacity(positive, negative, settings=replace(RAW, probes=20, steps=steps))
+        for steps in (None, 5, 5000)
+    )
+    assert (early > 1.2 * converged).all()
+    torch.testing.assert_close(late, converged, rtol=2e-3, atol=0)
 
 
 def test_gaussianised_capacity_ignores_the_scale_of_a_feature():

@@ -32,7 +32,7 @@ def test_snr_tracks_recovery_and_falls_with_k(result):
 
 def test_the_summary_holds_each_support_mode_and_both_pooled(result):
     summary = json.loads(to_json(result.summary()))
-    assert summary["spearman"].keys() == {"snr", "alignment", "capacity", "intrinsic_dim"}
+    assert summary["spearman"].keys() == {"snr", "alignment", "capacity", "capacity_early", "intrinsic_dim"}
     even = result.runs[result.runs.seed == 0]
     for table, runs in [(summary["spearman"], result.runs), (summary["spearman_by_support"]["run"], even)]:
         expected = {x: stats.spearmanr(runs.capacity, runs[x])[0] for x in ("coherence", "k", "recovery")}
@@ -50,6 +50,11 @@ def test_the_median_is_over_configurations(result):
 def test_one_support_for_a_run_confines_it_to_k_plus_one_dimensions(result):
     dims = result.runs[result.runs.k == 4].groupby("support").intrinsic_dim.mean()
     assert dims["run"] == pytest.approx(5, abs=1) and dims["sample"] > 8
+
+
+def test_the_early_stop_overstates_capacity_on_the_same_probes(result):
+    assert (result.runs.capacity_early / result.runs.capacity).min() > 0.999
+    assert (result.runs.capacity_early / result.runs.capacity).max() > 1.1
 
 
 def test_noise_is_that_of_the_coefficients(result):

@@ -30,6 +30,8 @@ class CapacitySettings:
     probes: int = 200
     gaussianise: bool = True
     """Replace each feature by the normal quantiles of its ranks, so that no outsized feature dominates."""
+    steps: int | None = None
+    """Stop after this many gradient steps, as the signatures paper does. That overstates capacity."""
 
 
 REAL_MODELS = CapacitySettings()
@@ -48,11 +50,15 @@ def capacity(
     if settings.gaussianise:
         points = torch.from_numpy(stats.rankdata(points.numpy(), axis=1) / (points.shape[1] + 1))
         points = torch.special.ndtri(points)
+    negated = torch.arange(points.shape[1]) >= classes[0].shape[1]
     points[:, classes[0].shape[1] :] *= -1
-    points *= inverse(points.norm(dim=-1, keepdim=True))
     generator = torch.Generator().manual_seed(seed)
     probes = torch.randn(points.shape[-1], settings.probes, generator=generator).double()
-    critical = cone_projection(points, probes).mean(-1)
+    if settings.steps is None:
+        squares = cone_projection(points.mul_(inverse(points.norm(dim=-1, keepdim=True))), probes)
+    else:
+        squares = _anchor_projection(points, probes, negated, settings.steps)
+    critical = squares.mean(-1)
     return torch.where(defined & (critical > 0), 2 / critical, math.nan).float().to(positive.device)
 
 
@@ -96,6 +102,22 @@ def _exact(rays: Tensor, probes: Tensor) -> Tensor:
     matrix, limit = triangle.contiguous().numpy(), 100 * len(rays)
     weights = [optimize.nnls(matrix, probe, maxiter=limit)[0] for probe in (probes.T @ basis).numpy()]
     return (torch.from_numpy(np.array(weights)) @ triangle.T).square().sum(-1)
+
+
+def _anchor_projection(rays: Tensor, probes: Tensor, negated: Tensor, steps: int) -> Tensor:
+    """Squared lengths [layer, probe] on the plane of two anchors, each a weighted sum of one class's rays.
+
+    The weights come from projected gradient descent. Once they converge, this is the cone projection.
+    """
+    gram, targets = rays @ rays.mT, rays @ probes
+    rate = inverse(torch.linalg.eigvalsh(gram)[:, -1, None, None])
+    weights = torch.zeros_like(targets)
+    for _ in range(steps):
+        weights = (weights + rate * (targets - gram @ weights)).relu()
+    anchors = torch.einsum("lrp,cr->lpcr", weights, torch.stack([~negated, negated]).double())
+    overlaps = torch.einsum("lpcr,lrs->lpcs", anchors, gram) @ anchors.mT
+    along = torch.einsum("lpcr,lrp->lpc", anchors, targets)
+    return torch.einsum("lpc,lpcd,lpd->lp", along, torch.linalg.pinv(overlaps, hermitian=True), along)
 
 
 def _subsample(rows: Tensor, limit: int, seed: int) -> Tensor:

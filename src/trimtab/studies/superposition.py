@@ -12,7 +12,7 @@ from trimtab.stats import correlation, correlation_interval
 from trimtab.studies.runner import run_cells
 from trimtab.studies.synthetic import Cell, simulate
 
-METRICS = ["snr", "alignment", "capacity", "intrinsic_dim"]
+METRICS = ["snr", "alignment", "capacity", "capacity_early", "intrinsic_dim"]
 PROPERTIES = ["coherence", "k", "recovery"]
 CONFIGURATION = ["dim", "ratio", "target_coherence", "k", "support"]
 

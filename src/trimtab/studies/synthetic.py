@@ -1,7 +1,7 @@
 """One cell of the superposition study: activations drawn from one dictionary, and their metrics."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, groupby, product
 
 import numpy as np
@@ -9,11 +9,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from trimtab.geometry import CapacitySettings, signatures
+from trimtab.geometry import CapacitySettings, capacity, signatures
 from trimtab.studies.dictionary import Dictionary, random_dictionary, tighten, welch_bound
 
 MEAN, DEVIATION = 3.0, 2.0  # of an active feature's coefficient
-CAPACITY = CapacitySettings(rows=128, probes=12, gaussianise=False)
+PAPER_CAPACITY = CapacitySettings(rows=128, probes=12, gaussianise=False, steps=200)
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Cell:
     gaps: tuple[float, ...]
     pairs: int
     optimise: bool
+    capacity: CapacitySettings = PAPER_CAPACITY
+    """The settings of `capacity_early`. `capacity` has the same rows and probes, but converges."""
 
     @property
     def size(self) -> int:
@@ -64,7 +66,7 @@ def simulate(cell: Cell) -> pd.DataFrame:
                 "coherence_rows": len(dictionary.held),
                 "target_reached": dictionary.whole and dictionary.coherence <= target,
             }
-            tables.append(pd.DataFrame(run | _measure(background, dictionary.held[0], cell.gaps, rng)))
+            tables.append(pd.DataFrame(run | _measure(background, dictionary.held[0], cell, rng)))
     return pd.concat(tables, ignore_index=True)
 
 
@@ -90,12 +92,14 @@ def _coefficients(cell: Cell, k: int, rng: np.random.Generator) -> Tensor:
 
 
 def _measure(
-    background: Tensor, feature: Tensor, gaps: tuple[float, ...], rng: np.random.Generator
+    background: Tensor, feature: Tensor, cell: Cell, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """Add the target feature to a background [class, pair, dim] at each gap. Gaps stand in for layers."""
-    means = MEAN + np.multiply.outer([0.5, -0.5], gaps)
+    means = MEAN + np.multiply.outer([0.5, -0.5], cell.gaps)
     amounts = rng.normal(means[..., None, None], DEVIATION, (*means.shape, background.shape[1], 1))
     positive, negative = torch.addcmul(background[:, None], torch.from_numpy(amounts).float(), feature)
     recovery = torch.cosine_similarity(positive.mean(1) - negative.mean(1), feature, dim=-1)
-    metrics = signatures(positive, negative, seed=int(rng.integers(2**31)), settings=CAPACITY)
+    seed = int(rng.integers(2**31))
+    metrics = signatures(positive, negative, seed=seed, settings=replace(cell.capacity, steps=None))
+    metrics["capacity_early"] = capacity(positive, negative, seed=seed, settings=cell.capacity)
     return {name: values.double().numpy() for name, values in (metrics | {"recovery": recovery}).items()}
