@@ -58,7 +58,9 @@ def test_signatures_study_runs_the_papers_families(tmp_path, capsys):
         )
         == 0
     )
-    rows = json.loads(capsys.readouterr().out)["correlations"]
+    result = json.loads(capsys.readouterr().out)
+    assert (result["train"], result["test"], result["positions"]) == (24, 12, "response")
+    rows = result["correlations"]
     assert {row["model"] for row in rows} == {*folders, "pooled"}
     assert {row["predictor"] for row in rows} == {"snr", "alignment", "capacity", "intrinsic_dim", "forecast"}
     assert (tmp_path / "out/figures/figure1_snr.png").exists()

@@ -72,6 +72,18 @@ def test_tables_come_in_cell_order_and_each_is_computed_once(tmp_path):
     assert computed == [1, 2, 0]
 
 
+def test_a_log_follows_a_resumed_run(tmp_path, caplog):
+    run_cells(compute, [Cell(1)], tmp_path)
+    caplog.clear()
+    with caplog.at_level("INFO", "trimtab"):
+        run_cells(compute, map(Cell, range(3)), tmp_path, label="sets")
+    assert [message.partition(" after")[0] for message in caplog.messages] == [
+        "sets: 1 of 3 already saved",
+        "sets: 2 of 3 saved",
+        "sets: 3 of 3 saved",
+    ]
+
+
 def test_a_changed_setting_version_or_function_reuses_nothing(tmp_path, monkeypatch):
     cell = Cell(0, np.zeros(5000))
     run_cells(compute, [cell], tmp_path)

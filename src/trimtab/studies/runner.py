@@ -1,5 +1,7 @@
 """Run a study's cells, here or on Ray, saving each as it finishes so that a killed run resumes."""
 
+import logging
+import time
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from importlib.metadata import version
@@ -16,6 +18,8 @@ from trimtab.studies.keys import content_key
 
 Cell = TypeVar("Cell")
 
+log = logging.getLogger("trimtab")
+
 
 def run_cells(
     compute: Callable[[Cell], pd.DataFrame],
@@ -23,7 +27,7 @@ def run_cells(
     folder: PathLike,
     *,
     ray: str | None = None,
-    label: str = "Cells",
+    label: str = "cells",
 ) -> pd.DataFrame:
     """The tables of `compute(cell)`, joined in cell order. Cells saved in `folder` are not computed again.
 
@@ -37,6 +41,9 @@ def run_cells(
     named = [(store / f"{content_key((origin, cell))}.parquet", cell) for cell in cells]
     tables = {path: table for path, _ in named if (table := _saved(path)) is not None}
     missing = {path: cell for path, cell in named if path not in tables}
+    total, started = len(tables) + len(missing), time.monotonic()
+    if tables:
+        log.info("%s: %d of %d already saved", label, len(tables), total)
     if ray is None:
         finished = ((path, compute(cell)) for path, cell in missing.items())
     else:
@@ -46,6 +53,7 @@ def run_cells(
             with staged_file(path) as scratch:
                 table.to_parquet(scratch, index=False)
             tables[path] = pd.read_parquet(path)  # a fresh run sees the same types as a resumed one
+            log.info("%s: %d of %d saved after %.0f s", label, len(tables), total, time.monotonic() - started)
     return pd.concat([tables[path] for path, _ in named], ignore_index=True) if named else pd.DataFrame()
 
 

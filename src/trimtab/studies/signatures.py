@@ -28,6 +28,7 @@ PAPER_MODELS = (
     *("meta-llama/Llama-3.2-3B-Instruct", "meta-llama/Llama-3.1-8B-Instruct"),
 )
 FORECAST_PAIRS = 32
+SETTINGS = ("letters", "limit", "train", "test", "format", "positions", "seed")  # kept with the result
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def study(folder: PathLike, sources: Sequence[Source], protocol: Protocol) -> Fi
     summary = {
         "models": [source.name for source in sources],
         "data": list(halves),
-        "letters": protocol.letters,
+        **{name: getattr(protocol, name) for name in SETTINGS},
     }
     return Findings("signatures", summary, analyse(table, protocol.seed), {"cells": table})
 

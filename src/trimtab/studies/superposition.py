@@ -100,7 +100,7 @@ PAPER_GRID = Grid()
 
 def superposition(folder: PathLike, *, grid: Grid = PAPER_GRID, ray: str | None = None) -> Superposition:
     """Run the grid, resuming from the cells saved in `folder`, and work out the paper's tables."""
-    runs = run_cells(simulate, grid.cells(), folder, ray=ray, label="Dictionaries")
+    runs = run_cells(simulate, grid.cells(), folder, ray=ray, label="dictionaries")
     subsets = [("pooled", runs), *runs.groupby("support")]
     intervals = [
         {"support": support, "metric": metric, "x": x} | _interval(part[metric], part[x])
