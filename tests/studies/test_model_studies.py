@@ -68,13 +68,25 @@ def test_signatures_study_runs_the_papers_families(tmp_path, capsys):
 
 def test_forecast_of_a_pair_uses_a_vector_made_without_it(model):
     train = trimtab.read_pairs("sentiment")[:120:10]
-    cell = signatures.Cell(Source(""), "", train, train, None, "response", 0)
+    cell = signatures.Cell(Source(""), "", train, train, None, "response", 0, len(train))
     expected = []
     for pair in train:
         others = trimtab.record(model, Pairs(tuple(p for p in train if p.group != pair.group)))
         expected.append(trimtab.forecast(model, trimtab.extract(others), Pairs((pair,))).forecast)
     ours = signatures.cross_fitted_forecast(model, trimtab.record(model, train), cell)
     np.testing.assert_allclose(ours, np.mean(expected, 0), atol=1e-4)
+
+
+def test_the_forecast_uses_every_training_pair_unless_capped(trained_folder, tmp_path):
+    def cells(**options):
+        options |= {"data": ["sentiment"], "train": 48, "test": 8}
+        return trimtab.study_signatures(tmp_path, [trained_folder], **options).cells
+
+    default, every, few = cells(), cells(forecast_pairs=48), cells(forecast_pairs=16)
+    assert default.equals(every)
+    assert few.slope.equals(every.slope) and not few.forecast.equals(every.forecast)
+    with pytest.raises(trimtab.InputError, match="forecast_pairs"):
+        cells(forecast_pairs=0)
 
 
 def test_superposition_command_writes_table_3(tmp_path, capsys):

@@ -86,6 +86,9 @@ def signatures(
     limit: Limit = None,
     train: Annotated[int | None, Option(min=6, help="Use at most this many training pairs.")] = None,
     test: Annotated[int | None, Option(min=2, help="Use at most this many test pairs.")] = None,
+    forecast_pairs: Annotated[
+        int | None, Option(help="Forecast from at most this many training pairs; 512.")
+    ] = None,
     positions: Positions = None,
     format: Format = None,
     seed: Seed = 0,
@@ -101,7 +104,7 @@ def signatures(
     protocol = given(
         data=_listed(data), data_dir=data_dir, letters=letters, limit=limit, train=train, test=test
     )
-    protocol |= given(positions=positions, format=format, seed=seed, ray=ray)
+    protocol |= given(forecast_pairs=forecast_pairs, positions=positions, format=format, seed=seed, ray=ray)
     result = api.study_signatures(output, [Source(name, **asdict(loading)) for name in names], **protocol)
     table = result.correlations.merge(result.choice[["model", "predictor", "share"]])
     return _presented(

@@ -27,13 +27,14 @@ PAPER_MODELS = (
     *("Qwen/Qwen3-4B", "Qwen/Qwen3-14B", "google/gemma-3-4b-it", "google/gemma-3-12b-it"),
     *("meta-llama/Llama-3.2-3B-Instruct", "meta-llama/Llama-3.1-8B-Instruct"),
 )
-FORECAST_PAIRS = 32
-SETTINGS = ("letters", "limit", "train", "test", "format", "positions", "seed")  # kept with the result
+RECORDED = ("letters", "limit", "train", "test", "forecast_pairs", "format", "positions", "seed")
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """`data` holds names or files. `train` and `test` cap the pairs used from each half."""
+    """`data` holds names or files. `train` and `test` cap the pairs used from each half, and
+    `forecast_pairs` the training pairs whose gradients are taken.
+    """
 
     data: Sequence[str] = tuple(DATASETS)
     data_dir: PathLike | None = None
@@ -45,6 +46,7 @@ class Protocol:
     positions: str = "response"
     seed: int = 0
     ray: str | None = None
+    forecast_pairs: int = 512
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,18 @@ class Cell:
     format: str | None
     positions: str
     seed: int
+    forecast_pairs: int
 
 
 def study(folder: PathLike, sources: Sequence[Source], protocol: Protocol) -> Findings:
     if not sources:
         raise InputError("name at least one model with --model, or pass --paper-models")
+    if protocol.forecast_pairs < 2:
+        raise InputError(f"forecast_pairs must be at least 2, not {protocol.forecast_pairs}")
     halves = {name: _halves(name, protocol) for name in protocol.data}
+    shared = protocol.format, protocol.positions, protocol.seed
     cells = [
-        Cell(source, name, train, test, protocol.format, protocol.positions, protocol.seed)
+        Cell(source, name, train, test, *shared, min(protocol.forecast_pairs, len(train)))
         for source in dict.fromkeys(sources)
         for name, (train, test) in halves.items()
     ]
@@ -71,7 +77,7 @@ def study(folder: PathLike, sources: Sequence[Source], protocol: Protocol) -> Fi
     summary = {
         "models": [source.name for source in sources],
         "data": list(halves),
-        **{name: getattr(protocol, name) for name in SETTINGS},
+        **{name: getattr(protocol, name) for name in RECORDED},
     }
     return Findings("signatures", summary, analyse(table, protocol.seed), {"cells": table})
 
@@ -103,9 +109,9 @@ def measure(cell: Cell) -> pd.DataFrame:
 
 
 def cross_fitted_forecast(model: Model, activations: Activations, cell: Cell) -> np.ndarray:
-    """Some training pairs' slopes at strength 0, each along the vector made without its own unit."""
+    """The training pairs' slopes at strength 0, each along the vector made without its own unit."""
     unit_of = dict(zip(cell.train, cell.train.units, strict=True))
-    probed = cell.train.limit(FORECAST_PAIRS, cell.seed)
+    probed = cell.train.limit(cell.forecast_pairs, cell.seed)
     others = torch.tensor(
         [[unit != unit_of[pair] for unit in activations.units[0]] for pair in probed]
     ).float()
